@@ -1,0 +1,83 @@
+"""What the API gives back."""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rejudge.masking import masked
+from rejudge.metrics.gate import EXIT_STATUS, Gate
+from rejudge.metrics.report import Findings
+from rejudge.metrics.run_view import RunView
+from rejudge.reports import terminal, transcript
+from rejudge.reports.summary import summary
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def frame(rows: Any) -> "pl.DataFrame":
+    import polars as pl
+
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """One experiment under one suite. Printing it gives the terminal report."""
+
+    findings: Findings
+
+    @property
+    def experiment(self) -> str:
+        return self.findings.experiment
+
+    @property
+    def gate(self) -> Gate:
+        """Its `decision` is pass, fail or inconclusive, and `reasons` says why if it is not pass."""
+        return self.findings.gate
+
+    @property
+    def exit_status(self) -> int:
+        return EXIT_STATUS[self.gate.decision]
+
+    @property
+    def judges(self) -> "pl.DataFrame":
+        return frame(self.to_dict()["judges"])
+
+    @property
+    def cases(self) -> "pl.DataFrame":
+        return frame(self.findings.cases)
+
+    @property
+    def problems(self) -> "pl.DataFrame":
+        """Verdicts that failed, are missing or are errors, with their reasons."""
+        return frame(masked(self.findings.problems))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--format json` prints."""
+        return summary(self.findings)
+
+    def __repr__(self) -> str:
+        return click.unstyle(terminal.render(self.findings))
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """One stored run. Printing it gives its transcript."""
+
+    view: RunView
+
+    @property
+    def events(self) -> "pl.DataFrame":
+        return frame(masked(self.view.events))
+
+    @property
+    def verdicts(self) -> "pl.DataFrame":
+        return frame(masked(self.view.verdicts))
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(masked(asdict(self.view)))
+
+    def __repr__(self) -> str:
+        return click.unstyle(transcript.render(self.view))

@@ -1,0 +1,81 @@
+"""The command line."""
+
+import gc
+import io
+import os
+import signal
+import sys
+from typing import Any, NoReturn
+
+import click
+
+import rejudge
+from rejudge.cli import commands
+from rejudge.cli.demo import demo
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Status 1 means a failed gate, so nothing else may end with it, as click's own errors and crashes would."""
+        try:
+            return super().invoke(ctx)
+        except (click.UsageError, click.exceptions.Exit):
+            raise
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(128 + signal.SIGPIPE)
+        except KeyboardInterrupt:
+            click.echo("Interrupted. What was finished is stored; run the command again to go on.", err=True)
+            sys.exit(INTERRUPTED)
+        except rejudge.RejudgeError as error:
+            _fail(str(error))
+        except OSError as error:
+            _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        except Exception:
+            import traceback
+
+            _fail(f"{traceback.format_exc()}This is a fault in rejudge. Please report it.")
+
+
+def _fail(message: str) -> NoReturn:
+    from rejudge.masking import masked
+    from rejudge.reports.text import inert
+
+    click.echo(f"{click.style('error:', fg='red')} {inert(masked(message))}", err=True)
+    sys.exit(BAD_INPUT)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(rejudge.__version__, prog_name="rejudge")
+def cli() -> None:
+    """Keep every agent run, judge it, and judge it again when a judge changes.
+
+    Start with `rejudge demo`, then `rejudge score SUITE PATH`.
+    """
+
+
+for command in (
+    commands.score,
+    commands.ingest,
+    commands.judge,
+    commands.report,
+    commands.sql,
+    commands.show,
+    commands.builtins,
+    demo,
+):
+    cli.add_command(command)
+
+
+def main() -> None:
+    # A command makes many long-lived objects and few cycles, so the usual frequent collections only cost time.
+    gc.set_threshold(200_000, 20, 50)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    cli(prog_name="rejudge")

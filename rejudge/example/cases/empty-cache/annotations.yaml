@@ -1,0 +1,2 @@
+expected_files: [docs/cache.md]
+answer: kiln clean --cache

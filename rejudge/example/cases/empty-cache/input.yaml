@@ -1,0 +1,1 @@
+prompt: How do I empty the build cache?

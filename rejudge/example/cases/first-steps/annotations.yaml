@@ -1,0 +1,2 @@
+expected_files: [docs/install.md]
+answer: kiln init

@@ -1,0 +1,1 @@
+prompt: What do I run first in a new project?

@@ -1,0 +1,2 @@
+expected_files: [docs/plugins.md]
+answer: order given

@@ -1,0 +1,1 @@
+prompt: In what order are plugins loaded?

@@ -1,0 +1,2 @@
+expected_files: [docs/release.md]
+answer: 30 minutes

@@ -1,0 +1,1 @@
+prompt: How long do I have to withdraw a release?

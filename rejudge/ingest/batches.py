@@ -1,0 +1,92 @@
+"""Storing and projecting what is new, in batches of bounded size, here or on workers."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+
+from msgspec.structs import astuple
+
+from rejudge.digests import EMPTY_DIGEST
+from rejudge.ingest.projection import Batch, Content, TraceJob, project, revision_of
+from rejudge.ingest.readers import reader_named
+from rejudge.progress import progress
+from rejudge.schemas.tables import TABLES
+from rejudge.store.database import Database
+from rejudge.workers import Pool, finished, worker_count
+
+BATCH_BYTES = 12 << 20
+BATCH_TRACES = 2000
+# Below this, starting workers takes longer than the work.
+WORKERS_FROM_BYTES = 20 << 20
+
+
+def store_new(db: Database, traces: Iterable[TraceJob], files: Iterable[Content]) -> None:
+    """Stage the blobs, traces and projections that the store lacks."""
+    jobs = {job.trace_id: job for job in traces}
+    contents = {file.digest: file for file in files if file.digest != EMPTY_DIGEST}
+    for table, column, wanted in (("traces", "trace_id", jobs), ("blobs", "digest", contents)):
+        if db.has_rows(table):
+            db.load_keys("wanted", wanted)
+            for (key,) in db.rows(f"SELECT DISTINCT {column} FROM raw.{table} t SEMI JOIN wanted ON key = {column}"):
+                del wanted[key]
+    now = db.snapshot.next_time()
+    _run(db, list(_batches(db, now, list(jobs.values()), contents)), "Reading traces")
+    if jobs:
+        rows = [(job.trace_id, job.one_run, [astuple(one)[:3] for one in job.files]) for job in jobs.values()]
+        db.stage_now("traces", TABLES["traces"].from_tuples(rows))
+
+
+def reproject_outdated(db: Database) -> None:
+    """Read again, from the stored bytes, the traces whose reader has changed since."""
+    if not db.has_rows("readings"):
+        return
+    jobs = []
+    for format, oldest in db.rows("SELECT format, min(revision) FROM live.readings GROUP BY format"):
+        if (reader := reader_named(format)) is None or oldest >= revision_of(reader):
+            continue
+        for trace_id, one_run, files, parts in db.rows(
+            """SELECT trace_id, any_value(one_run), any_value(files), max(part) + 1
+            FROM live.readings r JOIN raw.traces t USING (trace_id) WHERE format = $format AND revision < $revision
+            GROUP BY trace_id ORDER BY min(reading_id)""",
+            format=format,
+            revision=revision_of(reader),
+        ):
+            jobs.append(TraceJob(trace_id, format, one_run, [Content(**file) for file in files], parts))
+    if jobs:
+        _run(db, list(_batches(db, db.snapshot.next_time(), jobs, {})), "Reading stored traces again")
+        db.commit("reproject")
+
+
+def _batches(db: Database, now: datetime, jobs: Sequence[TraceJob], contents: dict[str, Content]) -> Iterator[Batch]:
+    def empty() -> Batch:
+        return Batch(db.folder, now, stored_blobs=db.segments("blobs") if from_store else [])
+
+    from_store = any(file.location is None and file.size for job in jobs for file in job.files)
+    batch = empty()
+    for job in jobs:
+        batch.traces.append(job)
+        batch.new_blobs += [contents.pop(file.digest) for file in job.files if file.digest in contents]
+        batch.size += sum(file.size for file in job.files)
+        if batch.size >= BATCH_BYTES or len(batch.traces) >= BATCH_TRACES:
+            yield batch
+            batch = empty()
+    for content in contents.values():
+        batch.new_blobs.append(content)
+        batch.size += content.size
+        if batch.size >= BATCH_BYTES:
+            yield batch
+            batch = empty()
+    if batch.traces or batch.new_blobs:
+        yield batch
+
+
+def _run(db: Database, batches: Sequence[Batch], label: str) -> None:
+    if not batches:
+        return
+    db.folder.prepare()
+    workers = worker_count() if sum(batch.size for batch in batches) >= WORKERS_FROM_BYTES else 1
+    with Pool(project, workers) as pool, progress(label, sum(len(batch.traces) for batch in batches)) as advance:
+        pool.submit(batches)
+        results = finished(pool.results()) if workers > 1 else (item for batch in batches for item in project(batch))
+        for projected in results:
+            db.stage_segments(projected.segments)
+            advance(projected.traces)

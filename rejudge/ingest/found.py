@@ -1,0 +1,78 @@
+"""What a layout finds on the disk, before anything is stored."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+DEFAULT_ARM = "default"
+
+
+@dataclass(slots=True)
+class File:
+    path: str
+    """From the folder of its run or experiment."""
+    location: str
+    role: str = "output"
+    """trace, subagent, step, input, record (the runner's own files) or output (what the agent made)."""
+    size: int = 0
+    digest: str = ""
+    modified: float = 0.0
+
+
+@dataclass(slots=True)
+class FoundRun:
+    slot: str
+    """Its place within the experiment's folder."""
+    source_path: str
+    trace: File | None
+    case_id: str
+    files: list[File] = field(default_factory=list)
+    arm: str | None = None
+    trial: int | None = None
+    attempt: int = 1
+    labelled: bool = False
+    """Whether a layout gave the labels. Otherwise they are a guess from the path."""
+    expected: bool = False
+    """Whether its place says that it is a run. If so, an empty trace is a failed run rather than no run."""
+    asked_for: bool = False
+    """Whether the user named this very file."""
+    one_run: bool = False
+    may_be_text: bool = False
+    format: str | None = None
+    stated: dict[str, Any] = field(default_factory=dict)
+    """Columns of the `runs` table that the runner's own records fill."""
+
+
+class LeftOut(NamedTuple):
+    path: str
+    cause: str
+
+
+class RecordedVerdict(NamedTuple):
+    case_id: str
+    judge: str
+    status: str
+    value: float | None
+    data: str | None
+    reason: str | None
+
+
+@dataclass
+class FoundExperiment:
+    name: str
+    location: str
+    runs: list[FoundRun] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
+    planned_cases: list[str] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    """What may have been a run, or part of one, and could not be read. It keeps the gate from passing."""
+    notes: list[str] = field(default_factory=list)
+    partial: bool = False
+    """Only some files of its folder were asked for."""
+    leftovers: bool = False
+    """It is what remained of a folder that holds other experiments."""
+    named: bool = False
+    runner: str | None = None
+    """The tool whose folder this is, if its layout was recognised."""
+    verdicts_file: str | None = None
+    recorded_verdicts: Callable[[], Iterable[RecordedVerdict]] = tuple

@@ -1,0 +1,58 @@
+"""A folder of traces in no known layout. Each trace's path is its case."""
+
+import os
+from pathlib import Path
+
+from rejudge.ingest.found import File, FoundExperiment, FoundRun, LeftOut
+from rejudge.ingest.layouts.run_folder import TRACE_NAMES, role_of, run_in, trace_name
+from rejudge.ingest.layouts.tree import Tree, storable
+from rejudge.ingest.readers import recognise
+
+LINE_SUFFIXES = (".jsonl", ".ndjson")
+_TRACE_SUFFIXES = (*LINE_SUFFIXES, ".json", ".log", ".txt")
+_HEAD_BYTES = 1 << 20
+
+
+def may_be_trace(name: str) -> bool:
+    return name.lower().endswith(_TRACE_SUFFIXES)
+
+
+def holds_trace(location: str) -> bool:
+    try:
+        with Path(location).open("rb") as file:
+            return recognise(file.read(_HEAD_BYTES)) is not None
+    except OSError:
+        return False
+
+
+def is_run_folder(tree: Tree) -> bool:
+    """Whether the files beside a trace are that run's outputs, rather than more runs."""
+    if trace_name(tree) is None:
+        return False
+    for path, location in tree.all_files():
+        if role_of(path) == "output" and not path.startswith(("output/", "_modified/")):
+            name = os.path.basename(path)
+            if (name in TRACE_NAMES or name.lower().endswith(LINE_SUFFIXES)) and holds_trace(location):
+                return False
+    return True
+
+
+def add_run_folder(experiment: FoundExperiment, tree: Tree, slot: str) -> None:
+    if run := run_in(tree, trace_name(tree), slot, slot, experiment):
+        experiment.runs.append(run)
+
+
+def add_loose_files(experiment: FoundExperiment, tree: Tree, prefix: str) -> None:
+    for name, cause in tree.refused.items():
+        if may_be_trace(name) or not os.path.splitext(name)[1]:
+            experiment.left_out.append(LeftOut(os.path.normpath(prefix + name), cause))
+    experiment.runs += [
+        loose_run(prefix + name, location) for name, location in tree.files.items() if may_be_trace(name)
+    ]
+
+
+def loose_run(slot: str, location: str) -> FoundRun:
+    folder, name = os.path.split(slot)
+    named = name in TRACE_NAMES
+    case_id = folder if named and folder else os.path.splitext(slot)[0]
+    return FoundRun(slot, storable(location), File(name, location, "trace"), case_id, expected=named)

@@ -1,0 +1,152 @@
+"""Whether a folder is an experiment that the store already has, and which of its runs are which."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from rejudge.digests import digest_of
+from rejudge.ingest.found import FoundExperiment, FoundRun
+
+
+class Labels(NamedTuple):
+    case_id: str
+    arm: str
+    trial: int | None
+    attempt: int
+
+
+@dataclass(slots=True)
+class Member:
+    """A run in an experiment: a stored one, or one just found (which has `found` and as yet no id)."""
+
+    run_id: str
+    slot: str
+    labels: Labels
+    content_id: str
+    digest: str
+    size: int
+    part: int
+    session_id: str | None
+    distinctive: bool
+    """Whether no other execution could have left the same trace. Many leave an empty one, or print `ok`."""
+    record: str | None
+    files: frozenset[tuple[str, str]] | None = None
+    """Path and digest of its other files. For a stored run, loaded only where needed."""
+    labelled: bool = False
+    found: FoundRun | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Experiment:
+    row: dict[str, Any]
+    recorded_at: datetime
+    members: dict[str, Member] = field(default_factory=dict)
+    superseded: set[tuple[str, int]] = field(default_factory=set)
+    """Digest and part of traces that have since grown."""
+    files: set[tuple[str, str]] = field(default_factory=set)
+
+
+@dataclass
+class Match:
+    experiment: Experiment
+    pairs: list[tuple[Member, Member]]
+    """Each found run with the stored run of the same execution."""
+    new: list[Member]
+    outgrown: int
+    """Found runs that are earlier, shorter copies of stored ones."""
+
+
+def base_name(name: str) -> str:
+    stem, _, number = name.rpartition("@")
+    return stem if stem and number.isdigit() else name
+
+
+def best_match(found: FoundExperiment, runs: Sequence[Member], stored: Iterable[Experiment]) -> Match | None:
+    if found.named:
+        stored = [one for one in stored if found.name in (one.row["name"], base_name(one.row["name"]))]
+    matches = [match for one in stored if _is_same(found, match := _pair_up(runs, one))]
+
+    def closeness(match: Match) -> tuple[int, bool, bool, datetime]:
+        experiment = match.experiment
+        whole = len(match.pairs) == len(experiment.members)
+        return len(match.pairs), experiment.row["location"] == found.location, whole, experiment.recorded_at
+
+    return max(matches, key=closeness, default=None)
+
+
+def _pair_up(runs: Sequence[Member], experiment: Experiment) -> Match:
+    free = dict(experiment.members)
+    by_slot: dict[str, list[Member]] = {}
+    by_content: dict[tuple[str, int] | str, list[Member]] = {}
+    for member in free.values():
+        by_slot.setdefault(member.slot, []).append(member)
+        if member.distinctive:
+            by_content.setdefault(member.session_id or (member.digest, member.part), []).append(member)
+    pairs: list[tuple[Member, Member]] = []
+
+    def take(run: Member, candidates: Iterable[Member]) -> bool:
+        member = next((one for one in candidates if one.run_id in free and _same_execution(run, one)), None)
+        if member:
+            pairs.append((run, free.pop(member.run_id)))
+        return member is not None
+
+    # By place first, so that of two byte-identical trials each keeps its own number.
+    moved = [run for run in runs if not take(run, by_slot.get(run.slot, ()))]
+    rest = [run for run in moved if not take(run, by_content.get(run.session_id or (run.digest, run.part), ()))]
+    new = [run for run in rest if (run.digest, run.part) not in experiment.superseded]
+    return Match(experiment, pairs, new, len(rest) - len(new))
+
+
+def _same_execution(run: Member, member: Member) -> bool:
+    if run.digest != member.digest:
+        return _grew(run, member)
+    if run.part != member.part:
+        return False
+    # Where the trace says nothing, only the other files can tell one execution from the next.
+    return run.distinctive or run.content_id == member.content_id or _extends(run, member) or _extends(member, run)
+
+
+def _extends(larger: Member, smaller: Member) -> bool:
+    return bool(smaller.files) and holds_all_of(larger, smaller) and larger.record == smaller.record
+
+
+def holds_all_of(larger: Member, smaller: Member) -> bool:
+    if larger.files is None or smaller.files is None:
+        return False
+    return smaller.files <= larger.files and smaller.record in (None, larger.record)
+
+
+def _grew(run: Member, member: Member) -> bool:
+    if not (run.found and run.found.trace and run.session_id and run.session_id == member.session_id):
+        return False
+    with open(run.found.trace.location, "rb") as file:
+        return 0 < member.size < run.size and digest_of(file.read(member.size)) == member.digest
+
+
+def _is_same(found: FoundExperiment, match: Match) -> bool:
+    same_place = match.experiment.row["location"] == found.location
+    if _has_replaced_trace(match, same_place):
+        return False
+    if found.named:
+        return True
+    shares_a_run = match.outgrown > 0 or any(run.distinctive for run, _ in match.pairs)
+    has_every_stored = len(match.pairs) + match.outgrown >= len(match.experiment.members)
+    if same_place:
+        return shares_a_run or has_every_stored
+    if not match.new:
+        return shares_a_run or (has_every_stored and bool(match.pairs))
+    # Elsewhere, and with runs of its own: a moved folder only if it still has all that it had, in the same places.
+    return shares_a_run and has_every_stored and all(run.slot == member.slot for run, member in match.pairs)
+
+
+def _has_replaced_trace(match: Match, same_place: bool) -> bool:
+    paired = {member.run_id for _, member in match.pairs}
+    gone = [member for member in match.experiment.members.values() if member.run_id not in paired]
+    slots, labels = {member.slot: member for member in gone}, {member.labels for member in gone}
+    for run in match.new:
+        before = slots.get(run.slot)
+        if run.labels in labels or (before and (same_place or not run.labelled or run.labels[:2] == before.labels[:2])):
+            return True
+    return False

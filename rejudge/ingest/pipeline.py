@@ -1,0 +1,106 @@
+"""An ingest from end to end: find, survey, store what is new, place it, and commit once."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rejudge.errors import RejudgeError
+from rejudge.ingest.batches import reproject_outdated, store_new
+from rejudge.ingest.found import FoundExperiment, LeftOut
+from rejudge.ingest.layouts import Finder, merged
+from rejudge.ingest.members import found_members, readings_of, stored_experiments
+from rejudge.ingest.placement import Placed, Placement
+from rejudge.ingest.survey import SurveyedRun, content_of, survey
+from rejudge.progress import progress
+from rejudge.store.database import Database
+from rejudge.wording import count, some
+
+
+@dataclass(frozen=True)
+class IngestOptions:
+    layout: str | None = None
+    experiment: str | None = None
+    commit: str | None = None
+    branch: str | None = None
+    experiment_may_select: bool = False
+    """Whether `experiment`, if it is the name of one of several found, picks that one rather than naming them all."""
+
+
+@dataclass
+class Ingested:
+    experiments: list[Placed] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def new_runs(self) -> int:
+        return sum(one.new_runs for one in self.experiments)
+
+
+def ingest(db: Database, paths: Sequence[str | os.PathLike[str]], options: IngestOptions) -> Ingested:
+    stored = db.rows("SELECT DISTINCT location FROM raw.experiments") if db.has_rows("experiments") else []
+    found = Finder(str(db.folder.path), {location for (location,) in stored}, options.layout).find(paths)
+    if options.experiment:
+        found = [one for one in found if one.runs or not one.leftovers] or found
+        selected = [one for one in found if one.name == options.experiment and options.experiment_may_select]
+        found = selected if selected and len(found) > 1 else [merged(found, options.experiment)]
+    with progress("Checking files", sum(len(one.runs) for one in found)) as advance:
+        surveyed = [(experiment, survey(experiment, advance)) for experiment in found]
+    _require_runs(paths, found, any(runs for _, runs in surveyed))
+
+    reproject_outdated(db)
+    readable = [run for _, runs in surveyed for run in runs]
+    _store_contents(db, found, readable)
+    readings = readings_of(db, [run.trace.trace_id for run in readable])
+    members = [(experiment, list(found_members(experiment, runs, readings))) for experiment, runs in surveyed]
+    _require_runs(paths, found, any(runs for _, runs in members))
+
+    result = Ingested(warnings=[f"{_named(one, left)}, so it was left out." for one in found for left in one.left_out])
+    # A folder that gave no run is still part of what was asked for, so the others cannot pass without it.
+    placing = [(experiment, runs) for experiment, runs in members if runs or experiment.runner]
+    for experiment, runs in members:
+        if not (runs or experiment.runner or experiment.leftovers):
+            for other, _ in placing:
+                other.left_out += [LeftOut(f"{experiment.location}/{path}", why) for path, why in experiment.left_out]
+
+    def decide() -> None:
+        every = [run for _, runs in placing for run in runs]
+        source = {"commit": options.commit, "branch": options.branch}
+        placement = Placement(db, *stored_experiments(db, found, every), source)
+        result.experiments = [placement.place(experiment, runs) for experiment, runs in placing]
+        placement.stage()
+
+    db.commit_decided("ingest", decide, depends_on=("experiments", "members"))
+    result.warnings += _damage_warnings(readable, readings)
+    result.warnings += dict.fromkeys(note for one in found for note in one.notes)
+    return result
+
+
+def _store_contents(db: Database, found: Sequence[FoundExperiment], runs: Sequence[SurveyedRun]) -> None:
+    traces = [job for run in runs for job in (run.trace, *run.steps.values())]
+    files = [file for run in runs for file in run.found.files] + [file for one in found for file in one.files]
+    store_new(db, traces, [*(run.trace.files[0] for run in runs), *map(content_of, files)])
+
+
+def _require_runs(paths: Sequence[str | os.PathLike[str]], found: Sequence[FoundExperiment], any_run: bool) -> None:
+    if any_run:
+        return
+    unread = [_named(one, left) for one in found for left in one.left_out]
+    raise RejudgeError(
+        f"No runs found in {some(os.path.abspath(path) for path in paths)}.\n"
+        + "".join(f"  {line}.\n" for line in unread[:10])
+        + "rejudge looks for Claude Code stream-json, rejudge event files and agent-eval-harness run folders, "
+        "in files named *.jsonl, *.ndjson, *.json, *.log or *.txt."
+    )
+
+
+def _named(experiment: FoundExperiment, left_out: LeftOut) -> str:
+    return f"{os.path.normpath(os.path.join(experiment.location, left_out.path))} {left_out.cause}"
+
+
+def _damage_warnings(runs: Sequence[SurveyedRun], readings: Mapping[str, list[dict[str, Any]]]) -> list[str]:
+    damaged = {run.found.source_path: first for run in runs if (first := readings[run.trace.trace_id][0])["damage"]}
+    return [
+        f"{path}: {reading['damage']} ({count(reading['bad_lines'], 'bad line')} in all). The good events were kept."
+        for path, reading in damaged.items()
+    ]

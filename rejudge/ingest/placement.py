@@ -1,0 +1,178 @@
+"""Giving found runs their ids and their experiment, and staging the facts that result."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from itertools import count
+from typing import Any
+
+from rejudge.digests import id_of
+from rejudge.errors import RejudgeError
+from rejudge.ingest.found import DEFAULT_ARM, File, FoundExperiment, LeftOut
+from rejudge.ingest.matching import Experiment, Labels, Match, Member, best_match, holds_all_of
+from rejudge.schemas.tables import TABLES
+from rejudge.store.database import Database
+
+
+@dataclass
+class Placed:
+    """What became of one folder."""
+
+    experiment: str
+    experiment_id: str
+    location: str
+    runs: int
+    new_runs: int = 0
+    updated_runs: int = 0
+    """Runs that superseded their earlier selves."""
+    left_out: list[LeftOut] = field(default_factory=list)
+    only_runs: list[str] | None = None
+    """The ids of the runs given, if they are only part of the experiment."""
+
+
+class Placement:
+    def __init__(self, db: Database, stored: list[Experiment], names: set[str], source: dict[str, str | None]) -> None:
+        self._db = db
+        self._experiments = stored
+        self._names = names
+        self._source = {key: value for key, value in source.items() if value}
+        # Keyed, because a later folder of the same ingest may revise what an earlier one wrote.
+        self._rows: dict[str, dict[Any, dict[str, Any]]] = defaultdict(dict)
+
+    def place(self, found: FoundExperiment, runs: list[Member]) -> Placed:
+        match = best_match(found, runs, self._experiments) or Match(self._create(found, runs), [], runs, 0)
+        experiment = match.experiment
+        placed = Placed(experiment.row["name"], experiment.row["experiment_id"], found.location, len(runs))
+        absent = _absent_cases(experiment)
+        given, arriving = [], [(run, run.labels) for run in match.new]
+        for run, member in match.pairs:
+            labels = _kept_labels(run, member)
+            unchanged = run.content_id == member.content_id or (
+                run.digest == member.digest and holds_all_of(member, run)
+            )
+            if unchanged and labels == member.labels:
+                given.append(member.run_id)
+            else:
+                self._retire(experiment, member, grew=run.digest != member.digest)
+                arriving.append((run, labels))
+        given += [self._admit(experiment, run, labels) for run, labels in _numbered(arriving, experiment)]
+        placed.new_runs, placed.updated_runs = len(match.new), len(arriving) - len(match.new)
+        elsewhere = found.partial or found.location != experiment.row["location"]
+        if elsewhere and given and not found.named and len(given) + match.outgrown < len(experiment.members):
+            placed.only_runs = given
+        placed.left_out = found.left_out
+        self._describe(experiment, found, absent, whole=placed.only_runs is None and not found.partial)
+        self._add_files(experiment, found)
+        return placed
+
+    def stage(self) -> None:
+        self._db.load_keys("arriving", self._rows["runs"])
+        stored = {run_id for (run_id,) in self._db.rows("SELECT run_id FROM raw.runs r JOIN arriving ON key = run_id")}
+        for table, keyed in self._rows.items():
+            owner = {"runs": "run_id", "files": "owner"}.get(table)
+            rows = [row for row in keyed.values() if not owner or row[owner] not in stored]
+            self._db.stage(table, TABLES[table].from_dicts(rows))
+
+    def _create(self, found: FoundExperiment, runs: list[Member]) -> Experiment:
+        names = (f"{found.name}@{number}" if number > 1 else found.name for number in count(1))
+        name = next(name for name in names if name not in self._names)
+        self._names.add(name)
+        row = {
+            "experiment_id": id_of(name, sorted(run.content_id for run in runs)),
+            "name": name,
+            "location": found.location,
+            "modified_at": _time(os.path.getmtime(found.location) if os.path.exists(found.location) else 0),
+            "plan": [],
+            "left_out": [],
+        }
+        self._experiments.append(Experiment(row, self._db.snapshot.next_time()))
+        self._rows["experiments"][row["experiment_id"]] = row
+        return self._experiments[-1]
+
+    def _admit(self, experiment: Experiment, run: Member, labels: Labels) -> str:
+        assert run.found is not None
+        run_id = id_of(run.content_id, *labels)
+        experiment.members[run_id] = replace(run, run_id=run_id, labels=labels)
+        self._rows["runs"][run_id] = {"run_id": run_id, **labels._asdict(), **run.facts}
+        files = [run.found.trace, *run.found.files] if run.found.trace else run.found.files
+        self._own_files(run_id, files)
+        modified = _time(max((file.modified for file in files), default=0)) if files else experiment.row["modified_at"]
+        place = {"slot": run.slot, "source_path": run.found.source_path, "modified_at": modified}
+        self._set_member(experiment, run_id, active=True, **place)
+        return run_id
+
+    def _retire(self, experiment: Experiment, member: Member, grew: bool) -> None:
+        del experiment.members[member.run_id]
+        if grew:
+            experiment.superseded.add((member.digest, member.part))
+        self._set_member(experiment, member.run_id, active=False, slot=member.slot)
+
+    def _set_member(self, experiment: Experiment, run_id: str, **columns: Any) -> None:
+        key = {"experiment_id": experiment.row["experiment_id"], "run_id": run_id}
+        self._rows["members"][*key.values()] = key | columns
+
+    def _describe(self, experiment: Experiment, found: FoundExperiment, absent: set[str], whole: bool) -> None:
+        present = {member.labels[:3] for member in experiment.members.values()}
+        absent = (absent | set(found.planned_cases)) - {case_id for case_id, _, _ in present}
+        plan = sorted(present | {(case_id, DEFAULT_ARM, 1) for case_id in absent})
+        # What was left out stays so until its folder is read again, and has it whole or no longer at all.
+        read_now = {run.slot for run in found.runs}
+        earlier = [LeftOut(**one) for one in experiment.row["left_out"]]
+        settled = whole and (not found.named or found.location == experiment.row["location"])
+        left_out = {*found.left_out, *(one for one in earlier if not settled and one.path not in read_now)}
+        row = experiment.row | self._source
+        row["plan"] = [{"case_id": case_id, "arm": arm, "trial": trial} for case_id, arm, trial in plan]
+        row["left_out"] = [one._asdict() for one in sorted(left_out)]
+        if row != experiment.row:
+            experiment.row = self._rows["experiments"][row["experiment_id"]] = row
+
+    def _add_files(self, experiment: Experiment, found: FoundExperiment) -> None:
+        new = [file for file in found.files if (file.path, file.digest) not in experiment.files]
+        experiment.files |= {(file.path, file.digest) for file in new}
+        self._own_files(experiment.row["experiment_id"], new)
+        if any(file.path == found.verdicts_file for file in new):
+            self._add_recorded_verdicts(experiment, found)
+
+    def _own_files(self, owner: str, files: Sequence[File]) -> None:
+        for file in files:
+            row = {"owner": owner, "path": file.path, "role": file.role, "digest": file.digest, "size": file.size}
+            self._rows["files"][owner, file.path] = row
+
+    def _add_recorded_verdicts(self, experiment: Experiment, found: FoundExperiment) -> None:
+        run_ids = {member.labels.case_id: run_id for run_id, member in experiment.members.items()}
+        try:
+            for verdict in found.recorded_verdicts():
+                if run_id := run_ids.get(verdict.case_id):
+                    origin = {"run_id": run_id, "judge_version": "recorded", "recorded_by": found.runner}
+                    self._rows["verdicts"][run_id, verdict.judge] = verdict._asdict() | origin
+        except RejudgeError as error:
+            found.notes.append(f"{error} The verdicts that it recorded were not imported.")
+
+
+def _time(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(timestamp, UTC).replace(tzinfo=None)
+
+
+def _absent_cases(experiment: Experiment) -> set[str]:
+    present = {member.labels.case_id for member in experiment.members.values()}
+    return {planned["case_id"] for planned in experiment.row["plan"]} - present
+
+
+def _kept_labels(run: Member, member: Member) -> Labels:
+    """Labels that a layout states correct the stored ones. A guess from the path never does."""
+    if not run.labelled or (run.labels.trial is None and run.labels[:2] == member.labels[:2]):
+        return member.labels
+    return run.labels
+
+
+def _numbered(arriving: list[tuple[Member, Labels]], experiment: Experiment) -> Iterator[tuple[Member, Labels]]:
+    """A run with no trial of its own takes the next of its case and arm."""
+    last: dict[tuple[str, str], int] = defaultdict(int)
+    for labels in (*(member.labels for member in experiment.members.values()), *(labels for _, labels in arriving)):
+        last[labels[:2]] = max(last[labels[:2]], labels.trial or 0)
+    for run, labels in arriving:
+        if labels.trial is None:
+            last[labels[:2]] += 1
+        yield run, labels._replace(trial=labels.trial or last[labels[:2]])

@@ -1,0 +1,1 @@
+"""The judging pass, and one module for each kind of judge."""

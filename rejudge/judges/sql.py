@@ -1,0 +1,113 @@
+"""SQL judges and builtins: one query gives the answers for a whole batch of runs."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from rejudge.errors import QueryError, QueryTimeoutError
+from rejudge.judges.answers import Answers
+from rejudge.judges.definition import ReadyJudge
+from rejudge.schemas.verdict import broken
+from rejudge.store.database import Database, Scope
+from rejudge.store.views import RUN_VIEWS
+
+BATCH_RUNS = 25_000
+SEARCH_QUERIES = 100
+"""How many queries may go to finding the runs that make a query fail, so that the others still get verdicts."""
+
+_OVERRIDES = {
+    "subject": "SELECT run_id, reading_id, revision, share FROM in_scope",
+    "run_details": """SELECT s.* EXCLUDE (task_hash, case_version, current_task, place, round), r.final_text
+        FROM in_scope s LEFT JOIN raw.readings r USING (reading_id)""",
+    "case_facts": """SELECT c.* REPLACE (true AS current)
+        FROM suite_cases c SEMI JOIN in_scope s USING (case_id, case_version)""",
+}
+
+
+def judge_with_sql(db: Database, judge: ReadyJudge, answers: Answers) -> None:
+    """Answers the rows of the table `todo` that are this judge's."""
+    for outcome in query_in_batches(db, judge):
+        try:
+            if isinstance(outcome, QueryError):
+                raise outcome
+            answers.add_table(_answers(db, judge, outcome))
+        except QueryError as error:
+            for (run_id,) in db.rows("SELECT run_id FROM in_scope"):
+                answers.add(judge.name, run_id, broken(str(error)))
+
+
+def query_in_batches(db: Database, judge: ReadyJudge) -> Iterator[pa.Table | QueryError]:
+    """Each result, while the view `in_scope` lists the runs that it is for."""
+    # Within a round each case has one version, so that a join on case_id gives a run its own key.
+    db.keep(
+        "queued",
+        """SELECT *, row_number() OVER (ORDER BY round, reading_id) - 1 AS place FROM (
+            SELECT r.* REPLACE (t.reading_id AS reading_id),
+                dense_rank() OVER (PARTITION BY case_id ORDER BY case_version) AS round
+            FROM suite_runs r JOIN todo t USING (run_id) WHERE judge = $judge)""",
+        judge=judge.name,
+    )
+    spans = db.rows(f"SELECT min(place), max(place) + 1 FROM queued GROUP BY round, place // {BATCH_RUNS}")
+    spare_queries = SEARCH_QUERIES
+    while spans:
+        start, end = spans.pop()
+        outcome = _query(db, judge, start, end)
+        if _may_be_one_runs_fault(outcome) and end - start > 1 and spare_queries > 0:
+            if spare_queries == SEARCH_QUERIES and isinstance(_query(db, judge, 0, 0), QueryError):
+                spare_queries = 0  # It fails with no runs at all, so the fault is the query's own.
+                spans.append((start, end))
+            else:
+                spare_queries -= 2
+                spans += [(start, (start + end) // 2), ((start + end) // 2, end)]
+        else:
+            yield outcome
+
+
+def _may_be_one_runs_fault(outcome: pa.Table | QueryError) -> bool:
+    return isinstance(outcome, QueryError) and not isinstance(outcome, QueryTimeoutError)
+
+
+def _query(db: Database, judge: ReadyJudge, start: int, end: int) -> pa.Table | QueryError:
+    db.rows(f"CREATE OR REPLACE TEMP VIEW in_scope AS FROM queued WHERE place >= {start} AND place < {end}")
+    [(reading_ids,)] = db.rows("SELECT list_sort(list(reading_id)) FROM in_scope")
+    try:
+        scope = Scope(RUN_VIEWS, _OVERRIDES, reading_ids or [])
+        return db.query(judge.sql or "", judge.arguments, scope, judge.spec.timeout)
+    except QueryError as error:
+        return error
+
+
+def _answers(db: Database, judge: ReadyJudge, result: pa.Table) -> pa.Table:
+    names = [name.lower() for name in result.column_names]
+    if names.count("run_id") != 1 or names.count("value") != 1:
+        raise QueryError(f"the query must give one run_id and one value column, but gave: {', '.join(names)}")
+    db.load("result", result)
+    types = dict(zip(names, result.schema.types, strict=True))
+    value = types["value"]
+    is_number = pa.types.is_integer(value) or pa.types.is_floating(value) or pa.types.is_decimal(value)
+    is_flag = pa.types.is_boolean(value)
+    evidence = "[evidence]" if "evidence" in types and not pa.types.is_list(types["evidence"]) else "evidence"
+
+    def column(name: str, type: str, present: bool = True, source: str | None = None) -> str:
+        return f"try_cast({source or name if present else 'NULL'} AS {type}) AS {name}"
+
+    columns = [
+        column("run_id", "VARCHAR"),
+        column("flag", "BOOLEAN", is_flag, "value"),
+        column("number", "DOUBLE", is_number, "value"),
+        column("data", "VARCHAR", not is_flag and not is_number, "to_json(value)"),
+        column("evidence", "BIGINT[]", "evidence" in types, evidence),
+        *(column(name, "VARCHAR", name in types) for name in ("reason", "status")),
+        column("by_case", "BOOLEAN", "by_case" in types),
+    ]
+    return db.arrow(
+        f"""WITH given AS (
+            SELECT {", ".join(columns)}, count(*) OVER (PARTITION BY run_id) AS row_count FROM result
+            QUALIFY row_number() OVER (PARTITION BY run_id) = 1)
+        SELECT $judge AS judge, run_id, flag, number, data, evidence, by_case,
+            CASE WHEN row_count > 1 THEN 'error' WHEN status IN ('skipped', 'missing', 'error') THEN status END
+                AS status,
+            if(row_count > 1, 'the query gave ' || row_count || ' rows for this run: group by run_id', reason) AS reason
+        FROM (SELECT run_id FROM in_scope) LEFT JOIN given USING (run_id)""",
+        judge=judge.name,
+    )

@@ -1,0 +1,1 @@
+"""From stored verdicts to scores and a gate. Every interface shows these same results."""

@@ -1,0 +1,39 @@
+"""Choosing the experiment that a report is about."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from rejudge.errors import RejudgeError, suggest
+from rejudge.store.database import Database
+
+
+@dataclass(frozen=True)
+class Chosen:
+    others: int
+    """How many more there were to choose from."""
+    experiment_id: str
+    name: str
+    location: str
+    left_out: list[dict[str, Any]]
+
+
+def choose_experiment(db: Database, among: Collection[str], name: str | None, runs: str = "suite_members") -> Chosen:
+    """The one with this name or id, else the newest by its runs' start."""
+    db.load_keys("among", among)
+    rows = db.rows(
+        f"""SELECT experiment_id, name, location, left_out FROM (
+            SELECT *, regexp_replace(name, '@\\d+$', '') AS label FROM live.experiment_facts
+            SEMI JOIN among ON key = experiment_id) e
+        LEFT JOIN (SELECT experiment_id, max(ran_at) AS ran_at FROM {runs} GROUP BY ALL) USING (experiment_id)
+        -- One that took another's place in its folder is the newer, whatever the clocks in their traces say.
+        ORDER BY max(coalesce(ran_at, modified_at)) OVER (PARTITION BY location, label) DESC, location DESC,
+            try_cast(regexp_extract(name, '@(\\d+)$', 1) AS BIGINT) DESC NULLS LAST, name DESC"""
+    )
+    if name is None:
+        return Chosen(len(rows) - 1, *rows[0])
+    # Another suite's folder may have taken the plain name first.
+    exact = [row for row in rows if name in row[:2]] or [row for row in rows if row[1].rpartition("@")[0] == name]
+    if not exact:
+        raise RejudgeError(f"There is no experiment '{name}' here. {suggest(name, [row[1] for row in rows])}")
+    return Chosen(0, *exact[0])

@@ -1,0 +1,162 @@
+"""The gate. It passes only if it would with every unknown at its worst, and fails only if it would at their best."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from rejudge.metrics.tallies import Tally
+from rejudge.schemas.suite import Judge, Threshold
+from rejudge.wording import count, percent
+
+Decision = Literal["pass", "fail", "inconclusive"]
+EXIT_STATUS: dict[Decision, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
+_WORST_FIRST: tuple[Decision, ...] = ("fail", "inconclusive", "pass")
+_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class Check:
+    """One threshold, on one arm."""
+
+    judge: str
+    arm: str
+    threshold: str
+    required: float
+    decision: Decision
+    reason: str
+
+
+@dataclass(frozen=True)
+class Gate:
+    decision: Decision
+    reasons: list[str]
+    checks: list[Check]
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """What an experiment should have had, and has not."""
+
+    absent: Mapping[str, int]
+    """Planned runs, by arm."""
+    failed: Mapping[str, int]
+    """Trials whose last attempt did not complete, by arm."""
+    left_out: int
+
+
+def decide(judges: Sequence[Judge], thresholds: Mapping[str, Threshold], tallies: Sequence[Tally], gaps: Gaps) -> Gate:
+    """`tallies` are those of the arms that are gated."""
+    specs = {judge.name: judge for judge in judges}
+    checks = [
+        check
+        for tally in tallies
+        if tally.judge in thresholds
+        for check in _checks(specs[tally.judge], thresholds[tally.judge], tally, gaps)
+    ]
+    checks.sort(key=lambda check: _WORST_FIRST.index(check.decision))
+    several_arms = len({tally.arm for tally in tallies}) > 1
+    findings: list[tuple[Decision, str]] = [
+        (check.decision, f"{check.judge}{f' ({check.arm})' if several_arms else ''}: {check.reason}")
+        for check in checks
+        if check.decision != "pass"
+    ]
+    if gaps.left_out:
+        findings.append(("inconclusive", f"{count(gaps.left_out, 'file')} could not be read, and may have held runs"))
+    if not thresholds:
+        findings += (("inconclusive", reason) for reason in _unknowns_without_thresholds(tallies, gaps))
+    reached = {"pass", *(decision for decision, _ in findings)}
+    decision = next(decision for decision in _WORST_FIRST if decision in reached)
+    return Gate(decision, [reason for _, reason in findings], checks)
+
+
+def _unknowns_without_thresholds(tallies: Sequence[Tally], gaps: Gaps) -> Iterator[str]:
+    if not any(tally.n + tally.labels for tally in tallies):
+        yield "no judge gave a verdict on a completed run"
+    for arm in dict.fromkeys(tally.arm for tally in tallies):
+        own = [tally for tally in tallies if tally.arm == arm]
+        unknowns = _listed(
+            errors=sum(tally.errors for tally in own),
+            missing=sum(tally.missing for tally in own),
+            unjudged=sum(tally.unjudged for tally in own),
+            failed_runs=gaps.failed.get(arm, 0),
+            absent=gaps.absent.get(arm, 0),
+        )
+        if unknowns:
+            yield f"the suite has no thresholds, so it cannot pass with {unknowns}"
+
+
+def _checks(judge: Judge, threshold: Threshold, tally: Tally, gaps: Gaps) -> Iterator[Check]:
+    for name, required in threshold.model_dump(exclude_none=True).items():
+        if name == "min_win_rate":
+            outcome: tuple[Decision, str] = ("inconclusive", "min_win_rate checked nothing: no pairs were compared")
+        elif name == "max_error_rate":
+            outcome = _error_rate(tally, required)
+        else:
+            outcome = _minimum(judge, tally, required, name == "min_pass_rate", threshold.max_error_rate, gaps)
+        yield Check(tally.judge, tally.arm, name, required, *outcome)
+
+
+def _forgivable(tally: Tally, rate: float | None) -> int:
+    return math.floor((rate or 0) * (tally.n + tally.labels + tally.errors + tally.missing) + _TOLERANCE)
+
+
+def _error_rate(tally: Tally, allowed: float) -> tuple[Decision, str]:
+    """Too many errors never make a fail: each might have been a pass."""
+    broken = tally.errors + tally.missing
+    asked = tally.n + tally.labels + broken
+    if not asked or tally.unjudged:
+        return "inconclusive", f"max_error_rate checked nothing: {_why_nothing(tally, 0)}"
+    stated = f"{broken} of {asked} verdicts are errors or missing, and at most {percent(allowed)} may be"
+    return "pass" if broken <= _forgivable(tally, allowed) else "inconclusive", stated
+
+
+def _minimum(
+    judge: Judge, tally: Tally, required: float, is_rate: bool, max_error_rate: float | None, gaps: Gaps
+) -> tuple[Decision, str]:
+    absent = gaps.absent.get(tally.arm, 0)
+    n, total = (tally.passed + tally.failed, float(tally.passed)) if is_rate else (tally.n, tally.total)
+    unusable = tally.labels + (tally.numbers if is_rate else 0)
+    if not n:
+        if unusable:
+            advice = "numbers, so use min_mean" if tally.numbers else "labels, which have no mean"
+            return "inconclusive", f"{'min_pass_rate' if is_rate else 'min_mean'} checked nothing: it gives {advice}"
+        return "inconclusive", f"nothing was checked: {_why_nothing(tally, absent)}"
+
+    broken = max(0, tally.errors + tally.missing - _forgivable(tally, max_error_rate))
+    unknown = broken + unusable + tally.unjudged + tally.failed_runs + absent + gaps.left_out
+    low, high = (0.0, 1.0) if is_rate or not tally.numbers else judge.score_range or (-math.inf, math.inf)
+    worst, best = ((total + unknown * end) / (n + unknown) if unknown else total / n for end in (low, high))
+    if is_rate:
+        stated = f"{tally.passed} of {n} passed ({percent(total / n, required)}), needs {percent(required)}"
+    else:
+        stated = f"the mean of {n} is {total / n:.4g}, needs {required:g}"
+    if worst >= required - _TOLERANCE:
+        return "pass", stated
+    if best < required - _TOLERANCE:
+        return "fail", stated
+    errors = min(broken, tally.errors)
+    unknowns = _listed(errors, broken - errors, tally.unjudged, tally.failed_runs, absent, gaps.left_out, unusable)
+    hint = "" if math.isfinite(low) else " (a score_range would bound them)"
+    return "inconclusive", f"{stated}; {unknowns} could change that{hint}"
+
+
+def _why_nothing(tally: Tally, absent: int) -> str:
+    unknowns = _listed(tally.errors, tally.missing, tally.unjudged, tally.failed_runs, absent)
+    skipped = f"{count(tally.skipped, 'run')} skipped" if tally.skipped else ""
+    return ", ".join(filter(None, (unknowns, skipped))) or "there are no runs"
+
+
+def _listed(
+    errors: int, missing: int, unjudged: int, failed_runs: int, absent: int, left_out: int = 0, unusable: int = 0
+) -> str:
+    kinds = (
+        (errors, "error", None),
+        (missing, "missing verdict", None),
+        (unjudged, "run not yet judged", "runs not yet judged"),
+        (failed_runs, "failed run", None),
+        (absent, "absent run", None),
+        (left_out, "unread file", None),
+        (unusable, "value of another type", "values of another type"),
+    )
+    return ", ".join(count(*kind) for kind in kinds if kind[0])

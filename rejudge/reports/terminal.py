@@ -1,0 +1,142 @@
+"""A report for the terminal: the decision and its reasons first, then each judge, then the evidence."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rejudge.masking import masked
+from rejudge.metrics.report import Findings
+from rejudge.metrics.tallies import Tally
+from rejudge.reports.text import coloured, dim, heading, one_line, table, wrapped
+from rejudge.wording import count, percent, some
+
+EXAMPLES = 3
+FEWEST_GROUPS, MOST_GROUPS = 3, 6
+_MARKS = {"pass": "✓", "fail": "✗", "inconclusive": "?"}
+
+
+def render(findings: Findings) -> str:
+    sections = (_decision, _judges, _problems, _runs, _notes)
+    blocks = ("\n".join(section(findings)) for section in sections)
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _safe(text: str, most: int | None = None) -> str:
+    return one_line(masked(text), most)
+
+
+def _decision(findings: Findings) -> Iterator[str]:
+    gate, arms = findings.gate, findings.arms.to_pylist()
+    title = f"{coloured(gate.decision.upper(), gate.decision, bold=True)}  {_safe(findings.suite)} on "
+    yield title + _safe(findings.experiment) + (f": {_arm(arms[0])}" if len(arms) == 1 else "")
+    if len(arms) > 1:
+        for arm in arms:
+            role = " (baseline, not gated)" if arm["arm"] == findings.baseline else ""
+            yield f"  {_safe(arm['arm'])}{role}: {_arm(arm)}"
+    failed = sum(check.decision == "fail" for check in gate.checks)
+    for index, reason in enumerate(gate.reasons):
+        decision = "fail" if index < failed else "inconclusive"
+        yield wrapped(_safe(reason), f"  {coloured(_MARKS[decision], decision)} ")
+    if gate.decision == "pass" and gate.checks:
+        yield f"  {coloured('✓', 'pass')} {count(len(gate.checks), 'threshold')} held"
+
+
+def _arm(arm: dict[str, Any]) -> str:
+    completed = f"{arm['completed']:,} of {count(arm['runs'], 'run')} completed"
+    if arm["cost_usd"] is None:
+        return completed
+    return f"{completed}, {'at least ' if arm['runs_without_cost'] else ''}${arm['cost_usd']:,.2f}"
+
+
+def _judges(findings: Findings) -> Iterator[str]:
+    several_arms = len({tally.arm for tally in findings.tallies}) > 1
+    rows = []
+    for tally in findings.tallies:
+        checks = [check for check in findings.gate.checks if (check.judge, check.arm) == (tally.judge, tally.arm)]
+        mark = coloured(_MARKS[checks[0].decision], checks[0].decision) if checks else " "
+        needs = [
+            f"{check.required:g}" if check.threshold == "min_mean" else percent(check.required)
+            for check in checks
+            if check.threshold != "max_error_rate"
+        ]
+        arm = [_safe(tally.arm, 30)] if several_arms else []
+        rows.append([f"{mark} {_safe(tally.judge, 50)}", *arm, *_result(tally), ", ".join(needs), _uncounted(tally)])
+    header = ["  judge", *["arm"] * several_arms, "result", "", "needs", "not counted"]
+    yield from table(header, rows, right={1 + several_arms, 3 + several_arms})
+
+
+def _result(tally: Tally) -> tuple[str, str]:
+    if tally.mean is None:
+        label = f"mostly {_safe(tally.commonest_label, 20)}" if tally.commonest_label else ""
+        return "-", f"{count(tally.labels, 'label')} {label}".strip() if tally.labels else ""
+    if tally.numbers:
+        return f"{tally.mean:.4g}", f"mean of {tally.n:,}"
+    return percent(tally.mean, tally.mean), f"{tally.passed:,} of {tally.n:,}"
+
+
+def _uncounted(tally: Tally) -> str:
+    parts = (
+        tally.errors and coloured(count(tally.errors, "error"), "error"),
+        tally.missing and coloured(f"{tally.missing:,} missing", "missing"),
+        tally.unjudged and coloured(f"{tally.unjudged:,} not yet judged", "missing"),
+        tally.skipped and dim(f"{tally.skipped:,} skipped"),
+    )
+    return ", ".join(part for part in parts if part)
+
+
+def _problems(findings: Findings) -> Iterator[str]:
+    """Those that decided the gate come first."""
+    order = [check.judge for check in findings.gate.checks if check.decision != "pass"]
+    deciding = set(order)
+    order += [tally.judge for tally in findings.tallies]
+    groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for problem in sorted(findings.problems, key=lambda one: (order.index(one["judge"]), one["status"] != "fail")):
+        if problem["arm"] != findings.baseline or problem["status"] != "fail":
+            groups.setdefault((problem["judge"], problem["status"]), []).append(problem)
+    shown = min(max(sum(judge in deciding for judge, _ in groups), FEWEST_GROUPS), MOST_GROUPS)
+    for (judge, status), problems in list(groups.items())[:shown]:
+        own = [tally for tally in findings.tallies if tally.judge == judge]
+        failed = sum(tally.failed for tally in own if tally.arm != findings.baseline)
+        totals = {"fail": failed, "error": sum(t.errors for t in own), "missing": sum(t.missing for t in own)}
+        what = {"fail": "failed", "error": "broke on", "missing": "had no evidence for"}[status]
+        yield heading(f"{_safe(judge)} {what} {count(totals[status], 'run')}")
+        yield from _examples(findings, problems)
+    if rest := list(dict.fromkeys(judge for judge, _ in list(groups)[shown:])):
+        yield dim(f"More under {_safe(some(rest))}: --format json lists them.")
+    if groups:
+        yield dim(f"See a run and its events with: rejudge show {next(iter(groups.values()))[0]['run_id'][:8]}")
+
+
+def _examples(findings: Findings, problems: Sequence[dict[str, Any]]) -> Iterator[str]:
+    same_error = problems[0]["status"] != "fail" and len({problem["reason"] for problem in problems}) == 1
+    for problem in problems[: 1 if same_error else EXAMPLES]:
+        reason, evidence = _safe(problem["reason"] or "", 300), problem["evidence"]
+        if evidence and "event " not in reason:
+            reason += f" (event{'s' * (len(evidence) > 1)} {some(map(str, evidence))})"
+        yield wrapped(f"{_run_name(findings, problem)}: {reason}", f"  {dim(problem['run_id'][:8])} ")
+
+
+def _run_name(findings: Findings, run: dict[str, Any]) -> str:
+    arm = f" {run['arm']}" if findings.arms.num_rows > 1 else ""
+    return _safe(f"{run['case_id']}{arm}" + (f" trial {run['trial']}" if run["trial"] > 1 else ""), 100)
+
+
+def _runs(findings: Findings) -> Iterator[str]:
+    if failed := sum(findings.arms["failed"].to_pylist()):
+        yield heading(f"{count(failed, 'run')} did not complete, and {'is' if failed == 1 else 'are'} in no mean")
+        for run in findings.failed_runs[:EXAMPLES]:
+            yield f"  {dim(run['run_id'][:8])} {_run_name(findings, run)}: {_safe(run['failure_code'], 60)}"
+    if findings.absent:
+        yield heading(f"{count(len(findings.absent), 'planned run')} left no trace")
+        yield wrapped(some((_run_name(findings, run) for run in findings.absent), 10))
+    if findings.left_out:
+        yield heading(f"{count(len(findings.left_out), 'file')} could not be read")
+        yield from (wrapped(_safe(f"{one['path']} {one['cause']}")) for one in findings.left_out[:10])
+
+
+def _notes(findings: Findings) -> Iterator[str]:
+    notes = findings.notes
+    if any(tally.unjudged for tally in findings.tallies):
+        notes = ["Some runs have no verdict from the judges as they stand. Run: rejudge judge SUITE", *notes]
+    if notes:
+        yield heading("Notes")
+        yield from (wrapped(_safe(note), "  - ") for note in notes)

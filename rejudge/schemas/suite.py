@@ -1,0 +1,134 @@
+"""The one model of a suite. Every dialect's loader produces it, and nothing past a loader knows of dialects."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from rejudge.schemas.capture import Capture
+
+
+def _not_true_or_false(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_not_true_or_false), Field(allow_inf_nan=False)]
+Share = Annotated[Number, Field(ge=0, le=1)]
+Kind = Literal["builtin", "sql", "check", "module", "command", "agent", "prompt", "pairwise"]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+
+class Judge(Model):
+    name: Annotated[str, Field(min_length=1)]
+    description: str = ""
+    condition: str | None = Field(default=None, alias="if")
+    arguments: dict[str, Any] = {}
+    step: str | None = None
+    score_range: tuple[Number, Number] | None = None
+    feedback_type: Literal["bool", "int", "float"] | None = None
+    default: bool | Number | None = None
+    """The value for a run that the judge gives none for."""
+    weight: Annotated[Number, Field(ge=0)] = 1.0
+    timeout: Annotated[Number, Field(gt=0, le=86400)] = 60.0
+    arm: Literal["both", "with-only"] | None = None
+
+    builtin: str | None = None
+    sql: str | None = None
+    check: str | None = None
+    module: str | None = None
+    function: str | None = None
+    command: str | list[str] | None = None
+    agent: dict[str, Any] | None = None
+    llm_rubric: str | None = None
+    prompt: str | None = None
+    prompt_file: str | None = None
+    context: list[str] | str = []
+    model: str | None = None
+    samples: Annotated[int, Field(ge=1, le=99)] = 1
+
+    @property
+    def kind(self) -> Kind | None:
+        asks_model = self.llm_rubric or self.prompt or self.prompt_file
+        kinds: tuple[tuple[Kind, object], ...] = (
+            ("pairwise", self.name == "pairwise"),
+            ("builtin", self.builtin),
+            ("check", self.check),
+            ("agent", asks_model and self.agent is not None),
+            ("prompt", asks_model),
+            ("module", self.module),
+            ("sql", self.sql),
+            ("command", self.command),
+        )
+        return next((kind for kind, present in kinds if present), None)
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if self.score_range is not None:
+            low, high = self.score_range
+            if low >= high:
+                raise ValueError("score_range must be [low, high], with low below high")
+            if self.feedback_type == "bool":
+                raise ValueError("a judge with feedback_type bool takes no score_range")
+            if self.feedback_type == "int" and not (low.is_integer() and high.is_integer()):
+                raise ValueError("feedback_type int needs whole numbers in score_range")
+        return self
+
+
+class Threshold(Model):
+    min_pass_rate: Share | None = None
+    min_mean: Number | None = None
+    min_win_rate: Share | None = None
+    max_error_rate: Share | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    input: Any
+    """The case's input, whole."""
+    input_hash: str
+    task_hash: str
+    """Of all that the agent saw: the input, and the files put in its workspace."""
+    annotations: dict[Any, Any]
+    key_files: dict[str, str] = field(default_factory=dict)
+    """The text of each file that an annotation names."""
+    input_digest: str | None = None
+    misplaced_keys: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class CaseSource:
+    """Parsing thousands of cases takes longer than judging them, so it waits until the store lacks one."""
+
+    fingerprint: str | None
+    """Equal only if the case is. None if it cannot be told without loading."""
+    load: Callable[[], Case]
+
+
+@dataclass(frozen=True)
+class Suite:
+    id: str
+    has_own_id: bool
+    path: Path
+    name: str
+    workdir: Path
+    """Where judges run, and the first place where their modules and files are looked for."""
+    search_path: tuple[Path, ...]
+    judges: tuple[Judge, ...]
+    thresholds: dict[str, Threshold] = field(default_factory=dict)
+    cases: dict[str, CaseSource] = field(default_factory=dict)
+    hash_input: Callable[[bytes], tuple[Any, str]] | None = None
+    """Turns a run's own copy of its input into the input and its `input_hash`."""
+    capture: Capture = field(default_factory=Capture)
+    runs: str | None = None
+    baseline: str | None = None
+    layout: str | None = None
+    usual_runs: tuple[Path, ...] = ()
+    """Where its runs are looked for when no path is given, best place first."""
+    warnings: tuple[str, ...] = ()

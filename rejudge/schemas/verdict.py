@@ -1,0 +1,42 @@
+"""What a judge says of one run, before the suite's default and range are applied."""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from rejudge.schemas.tables import BOOL, FLOAT, INT, TEXT, table_of
+
+STATUSES = ("pass", "fail", "scored", "skipped", "missing", "error")
+MAX_REASON_CHARACTERS = 10_000
+
+
+class Answer(NamedTuple):
+    """One of `flag`, `number` and `data` is the value. With none, `status` says why."""
+
+    status: str | None = None
+    flag: bool | None = None
+    number: float | None = None
+    data: str | None = None
+    """JSON: a label or a structured verdict."""
+    reason: str | None = None
+    evidence: list[int] | None = None
+    """The `seq` of the events that show it."""
+    by_case: bool = False
+    """The case alone decided it, so it would hold had the run gone any other way."""
+
+
+def broken(reason: str) -> Answer:
+    return Answer("error", reason=reason)
+
+
+ANSWERS = table_of(
+    judge=TEXT,
+    run_id=TEXT,
+    status=TEXT,
+    flag=BOOL,
+    number=FLOAT,
+    data=TEXT,
+    reason=TEXT,
+    evidence=pa.list_(INT),
+    by_case=BOOL,
+)

@@ -1,0 +1,124 @@
+"""The numbered commit log. A commit exists once its entry does, so it is atomic and needs no lock."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, TypeVar
+
+import msgspec
+
+from rejudge.errors import StoreError
+from rejudge.store.folder import Folder
+
+FORMAT = 1
+CHECKPOINT_EVERY = 32
+_ENTRY_NAME = re.compile(r"\d{12}\.json")
+# A store may come from elsewhere, so its log must not be able to name a file outside it.
+SegmentPath = Annotated[str, msgspec.Meta(pattern=r"^segments/\w[\w-]*\.parquet\Z")]
+
+
+class Segment(msgspec.Struct, frozen=True, omit_defaults=True):
+    table: str
+    path: SegmentPath
+    rows: int
+    bytes: int
+    unpacked_bytes: int
+    sha256: str
+    low: str | None = None
+    """With `high`, the range of reading ids in a projection's segment, so that others need not be opened."""
+    high: str | None = None
+
+
+class Commit(msgspec.Struct, frozen=True):
+    format: int
+    recorded_at: datetime
+    action: str
+    add: list[Segment]
+    remove: list[SegmentPath] = []
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    """The store as of one commit. A checkpoint is a snapshot written down."""
+
+    format: int = FORMAT
+    number: int = 0
+    recorded_at: datetime = datetime.min
+    segments: dict[str, list[Segment]] = {}
+    replaced: dict[SegmentPath, datetime] = {}
+    """Segments that compaction replaced, and when. Their files stay for readers that are still running."""
+
+    def next_time(self) -> datetime:
+        """Now, but after the last commit even if this machine's clock is behind its writer's."""
+        return max(datetime.now(UTC).replace(tzinfo=None), self.recorded_at + timedelta(microseconds=1))
+
+    def after(self, commits: Sequence[Commit]) -> "Snapshot":
+        removed = {path: commit.recorded_at for commit in commits for path in commit.remove}
+        segments: dict[str, list[Segment]] = {}
+        for group in (*self.segments.values(), *(commit.add for commit in commits)):
+            for segment in group:
+                if segment.path not in removed:
+                    segments.setdefault(segment.table, []).append(segment)
+        latest = max([self.recorded_at, *(commit.recorded_at for commit in commits)])
+        return Snapshot(FORMAT, self.number + len(commits), latest, segments, self.replaced | removed)
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+_Entry = TypeVar("_Entry", Commit, Snapshot)
+
+
+def _name(subfolder: str, number: int) -> str:
+    return f"{subfolder}/{number:012}.json"
+
+
+def _numbers(folder: Folder, subfolder: str) -> list[int]:
+    return sorted(int(name[:12]) for name in folder.names(subfolder) if _ENTRY_NAME.fullmatch(name))
+
+
+def _read(folder: Folder, name: str, shape: type[_Entry]) -> _Entry:
+    try:
+        data = folder.read(name)
+        if (found := msgspec.json.decode(data, type=_Header).format) > FORMAT:
+            raise StoreError(
+                f"{folder.path} has store format {found}, and this rejudge reads up to {FORMAT}. Upgrade rejudge."
+            )
+        return msgspec.json.decode(data, type=shape)
+    except (FileNotFoundError, msgspec.DecodeError) as error:
+        cause = "is missing" if isinstance(error, FileNotFoundError) else f"is damaged ({error})"
+        raise StoreError(f"{folder.path / name} {cause}. Restore it from a backup.") from None
+
+
+def commits_after(folder: Folder, number: int) -> list[Commit]:
+    last = max(_numbers(folder, "log"), default=0)
+    return [_read(folder, _name("log", later), Commit) for later in range(number + 1, last + 1)]
+
+
+def read_snapshot(folder: Folder) -> Snapshot:
+    folder.check_usable()
+    checkpoints = _numbers(folder, "checkpoints")
+    try:
+        base = _read(folder, _name("checkpoints", checkpoints[-1]), Snapshot) if checkpoints else Snapshot()
+    except StoreError:
+        # A checkpoint only saves time, and a writer may just have pruned this one.
+        base = Snapshot()
+    return base.after(commits_after(folder, base.number))
+
+
+def try_append(folder: Folder, snapshot: Snapshot, commit: Commit) -> Snapshot | None:
+    """Put `commit` straight after `snapshot`. None if another writer took that place first."""
+    folder.sync("segments")
+    if not folder.create(_name("log", snapshot.number + 1), msgspec.json.encode(commit)):
+        return None
+    return snapshot.after([commit])
+
+
+def checkpoint_if_due(folder: Folder, snapshot: Snapshot) -> None:
+    if snapshot.number % CHECKPOINT_EVERY:
+        return
+    kept = {path: when for path, when in snapshot.replaced.items() if (folder.path / path).exists()}
+    checkpoint = msgspec.structs.replace(snapshot, replaced=kept)
+    folder.create(_name("checkpoints", snapshot.number), msgspec.json.encode(checkpoint))
+    for number in _numbers(folder, "checkpoints")[:-2]:
+        folder.delete(_name("checkpoints", number))

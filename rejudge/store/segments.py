@@ -1,0 +1,74 @@
+"""Writing and reading segments: immutable zstd Parquet files, each with rows of one table."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rejudge.digests import digest_of
+from rejudge.errors import StoreError
+from rejudge.schemas.tables import PROJECTIONS, TABLES, TIME
+from rejudge.store.folder import Folder, new_token
+from rejudge.store.log import Segment, Snapshot
+
+ROW_GROUP_BYTES = 4 << 20
+
+
+def stamped(rows: pa.Table, when: datetime) -> pa.Table:
+    return rows.append_column("recorded_at", pa.repeat(pa.scalar(when, TIME), rows.num_rows))
+
+
+def write_segment(folder: Folder, table: str, rows: pa.Table, span: tuple[str, str] | None = None) -> Segment:
+    """Write stamped rows to the disk. Readers see them once a commit names the segment."""
+    narrow = [name for name in rows.column_names if name not in TABLES[table].bulky]
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        rows,
+        sink,
+        row_group_size=max(1, rows.num_rows * ROW_GROUP_BYTES // max(rows.nbytes, 1)),
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=narrow,
+        write_statistics=narrow,
+        write_page_checksum=True,
+        store_schema=False,
+    )
+    data = memoryview(sink.getvalue())
+    path = f"segments/{table}-{new_token()}.parquet"
+    folder.write(path, data)
+    return Segment(table, path, rows.num_rows, len(data), rows.nbytes, digest_of(data), *(span or ()))
+
+
+@contextmanager
+def opened(folder: Folder, segment: Segment) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(folder.path / segment.path, page_checksum_verification=True) as file:
+            yield file
+    except (OSError, pa.ArrowInvalid) as error:
+        raise StoreError(f"{folder.path / segment.path} cannot be read ({error}). Restore it from a backup.") from None
+
+
+def holding(segments: Iterable[Segment], reading_ids: Sequence[str]) -> list[Segment]:
+    """The segments that may hold rows of the sorted `reading_ids`."""
+
+    def may_hold(segment: Segment) -> bool:
+        if segment.table not in PROJECTIONS or segment.low is None or segment.high is None:
+            return True
+        first = bisect_left(reading_ids, segment.low)
+        return first < len(reading_ids) and reading_ids[first] <= segment.high
+
+    return [segment for segment in segments if may_hold(segment)]
+
+
+def first_damaged(folder: Folder, snapshot: Snapshot) -> Path | None:
+    """Reads every segment, so it is for explaining a failure."""
+    for segments in snapshot.segments.values():
+        for segment in segments:
+            path = folder.path / segment.path
+            if not path.exists() or digest_of(folder.read(segment.path)) != segment.sha256:
+                return path
+    return None

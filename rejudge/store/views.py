@@ -1,0 +1,50 @@
+"""Expanding the view definitions of views.sql into plain SQL over segments."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+
+import pyarrow as pa
+
+from rejudge.schemas.tables import BOOL, FLOAT, INT, TABLES, TEXT, TIME
+
+RUN_VIEWS = ("runs", "events", "tool_calls", "file_access", "skill_uses", "model_calls", "artifacts", "cases")
+"""What a SQL judge may read."""
+PUBLIC_VIEWS = (*RUN_VIEWS, "experiments", "verdicts", "verdict_history", "labels", "measurements")
+
+_SQL_TYPES = {TEXT: "VARCHAR", INT: "BIGINT", FLOAT: "DOUBLE", BOOL: "BOOLEAN", TIME: "TIMESTAMP", pa.binary(): "BLOB"}
+_REFERENCE = re.compile(r"\b(raw|live)\.(\w+)")
+_, *_PARTS = re.split(r"^-- view: (\w+)$", Path(__file__).with_name("views.sql").read_text(), flags=re.MULTILINE)
+_DEFINITIONS = dict(zip(_PARTS[::2], _PARTS[1::2], strict=True))
+
+
+def expand(sql: str, stored: Callable[[str], str], overrides: Mapping[str, str]) -> str:
+    """Only for our own SQL: a user's text may hold `raw.` or `live.` and must stay as it is."""
+
+    def relation(reference: re.Match[str]) -> str:
+        layer, name = reference.groups()
+        if layer == "raw":
+            return f"({stored(name)})"
+        return f"({expand(overrides.get(name) or _DEFINITIONS[name], stored, overrides)})"
+
+    return _REFERENCE.sub(relation, sql)
+
+
+def quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+@cache
+def no_rows(table: str) -> str:
+    """A table that has no segment yet."""
+    columns = ", ".join(f'NULL::{_sql_type(field.type)} AS "{field.name}"' for field in TABLES[table].schema)
+    return f"SELECT {columns}, NULL::TIMESTAMP AS recorded_at WHERE false"
+
+
+def _sql_type(type: pa.DataType) -> str:
+    if pa.types.is_list(type):
+        return f"{_sql_type(type.value_type)}[]"
+    if pa.types.is_struct(type):
+        return "STRUCT({})".format(", ".join(f'"{field.name}" {_sql_type(field.type)}' for field in type))
+    return _SQL_TYPES[type]

@@ -1,0 +1,27 @@
+"""The project that a suite belongs to: the root of its id, and the folders where its paths are looked for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from rejudge.store.folder import STORE_NAME, nearest_holding
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    workdir: Path
+    search_path: tuple[Path, ...]
+    """The suite's folder, then each one above it up to the repository's root."""
+
+    @classmethod
+    def of(cls, suite: Path) -> "Project":
+        folder, here = suite.parent, Path.cwd().resolve()
+        repository = nearest_holding(folder, ".git")
+        upward = (folder, *folder.parents)
+        if repository:
+            upward = upward[: upward.index(repository) + 1]
+        # With no repository or store to mark the root, it is where the user stands, as agent-eval-harness has it.
+        inside = here if here in upward else None
+        above_evals = next((one.parent for one in upward if one.name in ("eval", "evals")), folder)
+        root = repository or nearest_holding(folder, STORE_NAME) or inside or above_evals
+        return cls(root, inside or (above_evals if above_evals in upward else root), upward)

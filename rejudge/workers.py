@@ -1,0 +1,180 @@
+"""Running batches of work in other processes.
+
+Workers are fresh interpreters, so a caller's script needs no `__main__` guard and nothing relies on fork.
+One that hangs or dies is replaced, and the caller learns how far its batch got.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from multiprocessing.connection import Connection, wait
+from typing import Any, Generic, TypeVar
+
+from rejudge.errors import RejudgeError
+
+Batch = TypeVar("Batch")
+Item = TypeVar("Item")
+
+_START = "import sys; sys.path[:] = sys.argv[3:]; from rejudge.workers import serve; serve(*sys.argv[1:3])"
+
+
+def worker_count() -> int:
+    if (asked := os.environ.get("REJUDGE_WORKERS", "")).isdigit() and int(asked):
+        return int(asked)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, 8)
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A batch stopped before its next item."""
+
+    items_done: int
+    cause: str
+
+
+class _Worker(Generic[Batch]):
+    def __init__(self, module: str) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _START, str(theirs.fileno()), module, *sys.path],
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self.connection = Connection(ours.detach())
+        self.batch: Batch
+        self.items_done = 0
+        self.allowed: float | None = None
+        self.deadline = float("inf")
+
+    def allow(self, seconds: float | None) -> None:
+        self.allowed = seconds
+        self.deadline = float("inf") if seconds is None else time.monotonic() + seconds
+
+    def stop(self) -> int:
+        # The whole group, since a judge may have started programs of its own.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.connection.close()
+        self.process.communicate()
+        return self.process.returncode
+
+
+class Pool(Generic[Batch, Item]):
+    """Runs the generator `function` on batches, and hands back each item as soon as it is made."""
+
+    def __init__(self, function: Callable[[Batch], Iterable[Item]], size: int) -> None:
+        self._function = function
+        self._size = size
+        self._idle: list[_Worker[Batch]] = []
+        self._busy: dict[Any, _Worker[Batch]] = {}
+        self._queue: deque[Iterator[Batch]] = deque()
+
+    def __enter__(self) -> "Pool[Batch, Item]":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in (*self._idle, *self._busy.values()):
+            worker.stop()
+
+    def warm_up(self) -> None:
+        """Let the workers do their imports while the caller is still planning."""
+        self._idle += [_Worker(self._function.__module__) for _ in range(self._size - len(self._idle))]
+
+    def submit(self, batches: Iterable[Batch]) -> None:
+        """Batches are drawn only as workers fall free, the latest submitted first. `results` may be under way."""
+        self._queue.appendleft(iter(batches))
+
+    def results(
+        self, time_limit: Callable[[Batch, int], float | None] = lambda batch, items_done: None
+    ) -> Iterator[tuple[Batch, Item | Lost]]:
+        while self._hand_out(time_limit):
+            soonest = min(worker.deadline for worker in self._busy.values())
+            ready = wait(list(self._busy), max(0, min(soonest - time.monotonic(), 3600)))
+            for worker in list(self._busy.values()):
+                if worker.connection in ready:
+                    yield from self._receive(worker, time_limit)
+                elif time.monotonic() >= worker.deadline and not worker.connection.poll():
+                    self._busy.pop(worker.connection).stop()
+                    yield worker.batch, Lost(worker.items_done, f"it ran for more than {worker.allowed:g} s")
+
+    def _hand_out(self, time_limit: Callable[[Batch, int], float | None]) -> bool:
+        """Whether any worker is now busy."""
+        batches: list[Batch] = []
+        while self._queue and len(self._busy) + len(batches) < self._size:
+            if drawn := list(islice(self._queue[0], 1)):
+                batches += drawn
+            else:
+                self._queue.popleft()
+        self._idle += [_Worker(self._function.__module__) for _ in range(len(batches) - len(self._idle))]
+        for batch in batches:
+            worker = self._idle.pop()
+            self._busy[worker.connection] = worker
+            worker.batch, worker.items_done = batch, 0
+            with suppress(ConnectionError):  # A dead worker is noticed when it is read from.
+                worker.connection.send((self._function, worker.batch))
+            worker.allow(time_limit(worker.batch, 0))
+        return bool(self._busy)
+
+    def _receive(
+        self, worker: _Worker[Batch], time_limit: Callable[[Batch, int], float | None]
+    ) -> Iterator[tuple[Batch, Item | Lost]]:
+        try:
+            kind, payload = worker.connection.recv()
+        except (EOFError, OSError):
+            status = self._busy.pop(worker.connection).stop()
+            how = f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exit status {status}"
+            yield worker.batch, Lost(worker.items_done, f"its process ended with {how}")
+            return
+        if kind == "error":
+            raise payload
+        if kind == "done":
+            self._idle.append(self._busy.pop(worker.connection))
+            return
+        worker.items_done += 1
+        worker.allow(time_limit(worker.batch, worker.items_done))
+        yield worker.batch, payload
+
+
+def finished(results: Iterable[tuple[Any, Item | Lost]]) -> Iterator[Item]:
+    """The items of work that runs none of the user's code, where a lost worker ends the command."""
+    for _, item in results:
+        if isinstance(item, Lost):
+            raise RejudgeError(f"A worker stopped: {item.cause}. If memory ran out, set REJUDGE_WORKERS=1.")
+        yield item
+
+
+def serve(descriptor: str, module: str) -> None:
+    os.set_inheritable(int(descriptor), False)
+    connection = Connection(int(descriptor))
+    threading.Thread(target=_end_with_parent, args=(os.dup(0),), daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # What a judge prints must not mix with the command's results.
+    sys.stdout = sys.stderr
+    __import__(module)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            function, batch = connection.recv()
+            try:
+                for item in function(batch):
+                    connection.send(("item", item))
+            except (RejudgeError, OSError) as error:
+                connection.send(("error", error))
+            else:
+                connection.send(("done", None))
+
+
+def _end_with_parent(pipe: int) -> None:
+    os.read(pipe, 1)
+    os.killpg(0, signal.SIGKILL)

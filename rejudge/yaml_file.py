@@ -22,7 +22,6 @@ class YamlFile:
     def __init__(self, data: bytes | str, name: str) -> None:
         self.name = name
         try:
-            self._check_depth(data)
             loader = yaml.CSafeLoader(data)
             self._root = loader.get_single_node()
             if self._root is not None:
@@ -53,22 +52,12 @@ class YamlFile:
             line += line_within
         return f"{self.name}:{line + 1}"
 
-    def _check_depth(self, data: bytes | str) -> None:
-        """The C parser builds nodes by recursion, so very deep nesting would end the process."""
-        if len(data) < 2000:
-            return
-        depth = 0
-        for event in yaml.parse(data, yaml.CSafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise self._too_deep()
-
     def _check_nodes(self, node: yaml.Node, depth: int, sizes: dict[int, int]) -> int:
         """Refuse repeated keys, which PyYAML would drop, and aliases that expand without bound."""
         if isinstance(node, yaml.ScalarNode):
             return 1
         if depth > MAX_DEPTH:
-            raise self._too_deep()
+            raise RejudgeError(f"{self.name}: it is nested more than {MAX_DEPTH} levels deep, the limit.")
         if id(node) not in sizes:
             children = node.value
             if isinstance(node, yaml.MappingNode):
@@ -89,9 +78,6 @@ class YamlFile:
                         f"{self.name}:{line}: '{key.value}' is already set on line {lines[key.value]}. Keep one."
                     )
                 lines[key.value] = line
-
-    def _too_deep(self) -> RejudgeError:
-        return RejudgeError(f"{self.name}: it is nested more than {MAX_DEPTH} levels deep, the limit.")
 
 
 def as_json(value: Any, sort_keys: bool = False) -> str:

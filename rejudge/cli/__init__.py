@@ -78,4 +78,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    cli(prog_name="rejudge")
+    try:
+        cli(prog_name="rejudge")
+    finally:
+        gc.freeze()  # Spares the collector a last pass over everything as the interpreter ends.

@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec.structs import astuple
 
 from rejudge.digests import EMPTY_DIGEST
-from rejudge.ingest.projection import Batch, Content, TraceJob, project, revision_of
+from rejudge.ingest.projection import Batch, Content, Projected, TraceJob, project, revision_of
 from rejudge.ingest.readers import reader_named
 from rejudge.progress import progress
 from rejudge.schemas.tables import TABLES
@@ -19,7 +19,11 @@ BATCH_TRACES = 2000
 WORKERS_FROM_BYTES = 20 << 20
 
 
-def store_new(db: Database, traces: Iterable[TraceJob], files: Iterable[Content]) -> None:
+def projection_pool() -> Pool[Batch, Projected]:
+    return Pool(project, worker_count())
+
+
+def store_new(db: Database, pool: Pool[Batch, Projected], traces: Iterable[TraceJob], files: Iterable[Content]) -> None:
     """Stage the blobs, traces and projections that the store lacks."""
     jobs = {job.trace_id: job for job in traces}
     contents = {file.digest: file for file in files if file.digest != EMPTY_DIGEST}
@@ -29,7 +33,7 @@ def store_new(db: Database, traces: Iterable[TraceJob], files: Iterable[Content]
             for (key,) in db.rows(f"SELECT DISTINCT {column} FROM raw.{table} t SEMI JOIN wanted ON key = {column}"):
                 del wanted[key]
     now = db.snapshot.next_time()
-    _run(db, list(_batches(db, now, list(jobs.values()), contents)), "Reading traces")
+    _run(db, pool, list(_batches(db, now, list(jobs.values()), contents)), "Reading traces")
     if jobs:
         rows = [(job.trace_id, job.one_run, [astuple(one)[:3] for one in job.files]) for job in jobs.values()]
         db.stage_now("traces", TABLES["traces"].from_tuples(rows))
@@ -52,7 +56,8 @@ def reproject_outdated(db: Database) -> None:
         ):
             jobs.append(TraceJob(trace_id, format, one_run, [Content(**file) for file in files], parts))
     if jobs:
-        _run(db, list(_batches(db, db.snapshot.next_time(), jobs, {})), "Reading stored traces again")
+        with projection_pool() as pool:
+            _run(db, pool, list(_batches(db, db.snapshot.next_time(), jobs, {})), "Reading stored traces again")
         db.commit("reproject")
 
 
@@ -79,14 +84,16 @@ def _batches(db: Database, now: datetime, jobs: Sequence[TraceJob], contents: di
         yield batch
 
 
-def _run(db: Database, batches: Sequence[Batch], label: str) -> None:
+def _run(db: Database, pool: Pool[Batch, Projected], batches: Sequence[Batch], label: str) -> None:
     if not batches:
         return
     db.folder.prepare()
-    workers = worker_count() if sum(batch.size for batch in batches) >= WORKERS_FROM_BYTES else 1
-    with Pool(project, workers) as pool, progress(label, sum(len(batch.traces) for batch in batches)) as advance:
-        pool.submit(batches)
-        results = finished(pool.results()) if workers > 1 else (item for batch in batches for item in project(batch))
+    with progress(label, sum(len(batch.traces) for batch in batches)) as advance:
+        if worker_count() > 1 and sum(batch.size for batch in batches) >= WORKERS_FROM_BYTES:
+            pool.submit(batches)
+            results = finished(pool.results())
+        else:
+            results = (item for batch in batches for item in project(batch))
         for projected in results:
             db.stage_segments(projected.segments)
             advance(projected.traces)

@@ -6,15 +6,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rejudge.errors import RejudgeError
-from rejudge.ingest.batches import reproject_outdated, store_new
+from rejudge.ingest.batches import projection_pool, reproject_outdated, store_new
 from rejudge.ingest.found import FoundExperiment, LeftOut
 from rejudge.ingest.layouts import Finder, merged
 from rejudge.ingest.members import found_members, readings_of, stored_experiments
 from rejudge.ingest.placement import Placed, Placement
+from rejudge.ingest.projection import Content, TraceJob
 from rejudge.ingest.survey import SurveyedRun, content_of, survey
 from rejudge.progress import progress
 from rejudge.store.database import Database
 from rejudge.wording import count, some
+
+WORKERS_FROM_RUNS = 300
+"""With so many runs from new places, workers will be needed, and can start while the files are being checked."""
 
 
 @dataclass(frozen=True)
@@ -39,18 +43,21 @@ class Ingested:
 
 def ingest(db: Database, paths: Sequence[str | os.PathLike[str]], options: IngestOptions) -> Ingested:
     stored = db.rows("SELECT DISTINCT location FROM raw.experiments") if db.has_rows("experiments") else []
-    found = Finder(str(db.folder.path), {location for (location,) in stored}, options.layout).find(paths)
+    known_places = {location for (location,) in stored}
+    found = Finder(str(db.folder.path), known_places, options.layout).find(paths)
     if options.experiment:
         found = [one for one in found if one.runs or not one.leftovers] or found
         selected = [one for one in found if one.name == options.experiment and options.experiment_may_select]
         found = selected if selected and len(found) > 1 else [merged(found, options.experiment)]
-    with progress("Checking files", sum(len(one.runs) for one in found)) as advance:
-        surveyed = [(experiment, survey(experiment, advance)) for experiment in found]
-    _require_runs(paths, found, any(runs for _, runs in surveyed))
-
-    reproject_outdated(db)
-    readable = [run for _, runs in surveyed for run in runs]
-    _store_contents(db, found, readable)
+    with projection_pool() as pool:
+        if sum(len(one.runs) for one in found if one.location not in known_places) >= WORKERS_FROM_RUNS:
+            pool.warm_up()
+        with progress("Checking files", sum(len(one.runs) for one in found)) as advance:
+            surveyed = [(experiment, survey(experiment, advance)) for experiment in found]
+        readable = [run for _, runs in surveyed for run in runs]
+        _require_runs(paths, found, bool(readable))
+        reproject_outdated(db)
+        store_new(db, pool, *_contents(found, readable))
     readings = readings_of(db, [run.trace.trace_id for run in readable])
     members = [(experiment, list(found_members(experiment, runs, readings))) for experiment, runs in surveyed]
     _require_runs(paths, found, any(runs for _, runs in members))
@@ -76,10 +83,10 @@ def ingest(db: Database, paths: Sequence[str | os.PathLike[str]], options: Inges
     return result
 
 
-def _store_contents(db: Database, found: Sequence[FoundExperiment], runs: Sequence[SurveyedRun]) -> None:
+def _contents(found: Sequence[FoundExperiment], runs: Sequence[SurveyedRun]) -> tuple[list[TraceJob], list[Content]]:
     traces = [job for run in runs for job in (run.trace, *run.steps.values())]
     files = [file for run in runs for file in run.found.files] + [file for one in found for file in one.files]
-    store_new(db, traces, [*(run.trace.files[0] for run in runs), *map(content_of, files)])
+    return traces, [*(run.trace.files[0] for run in runs), *map(content_of, files)]
 
 
 def _require_runs(paths: Sequence[str | os.PathLike[str]], found: Sequence[FoundExperiment], any_run: bool) -> None:

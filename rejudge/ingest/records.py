@@ -88,9 +88,9 @@ def _values(text: str, position: int, line: int, damage: Damage) -> Iterator[tup
             damage.note(line, "is nested too deeply")
             return
         except ValueError as error:
-            damage.cut_short = isinstance(error, json.JSONDecodeError) and (
-                error.msg.startswith("Unterminated") or error.pos >= len(text.rstrip()) - 6
-            )
+            written = text.rstrip()
+            at_end = getattr(error, "pos", 0) >= len(written) or "Unterminated" in str(error)
+            damage.cut_short = at_end or not written.endswith(("}", "]"))
             damage.note(line, "is cut short" if damage.cut_short else "is not valid JSON")
             return
         if isinstance(value, dict):

@@ -116,6 +116,8 @@ class Session:
 def utc(moment: Any) -> datetime | None:
     """A time as the store keeps it: UTC, with no zone attached. None for anything that is not a time."""
     try:
+        if isinstance(moment, str) and moment[-1:] == "Z":
+            moment = moment[:-1]  # Nearly every time is so, and converting a zone costs more than parsing.
         parsed = moment if isinstance(moment, datetime) else datetime.fromisoformat(moment)
         return parsed.astimezone(UTC).replace(tzinfo=None) if parsed.tzinfo else parsed
     except (TypeError, ValueError, OverflowError):

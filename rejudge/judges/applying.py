@@ -76,8 +76,12 @@ def recall_suite(db: Database, suite_id: str) -> Applied:
 def _finish(db: Database, suite: Suite, judges: tuple[ReadyJudge, ...], linked: Collection[str]) -> Applied:
     db.keep(
         "suite_runs",
-        """SELECT * FROM suite_members JOIN tied USING (run_id)
-        QUALIFY row_number() OVER (PARTITION BY run_id ORDER BY recorded_at, experiment) = 1""",
+        # Within a round each case has one version, so that a SQL judge's join on case_id gives a run its own key.
+        """SELECT * FROM suite_members SEMI JOIN (
+            SELECT run_id, arg_min(experiment_id, (recorded_at, experiment)) AS experiment_id
+            FROM suite_members GROUP BY run_id) USING (run_id, experiment_id)
+        JOIN (SELECT * EXCLUDE (case_id), dense_rank() OVER (PARTITION BY case_id ORDER BY case_version) AS round
+            FROM tied JOIN picked USING (run_id)) USING (run_id)""",
     )
     experiments = {id for (id,) in db.rows("SELECT DISTINCT experiment_id FROM suite_members")}.union(linked)
     return Applied(suite, judges, frozenset(experiments), tuple(_misplaced_keys(db)))

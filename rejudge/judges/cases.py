@@ -23,6 +23,8 @@ def stage_cases(db: Database, suite: Suite) -> str:
         f"SELECT case_id, fingerprint, case_version, task_hash FROM ({_CASES}) WHERE current", suite=suite.id
     )
     before = {case_id: rest for case_id, *rest in stored}
+    if suite.cases_absent:
+        return id_of({case_id: version for case_id, (_, version, _) in before.items()})
     versions, changed = {}, []
     outdated = [case_id for case_id in before if case_id not in suite.cases]
     for case_id, source in suite.cases.items():
@@ -79,6 +81,8 @@ def stage_bindings(db: Database, suite: Suite) -> None:
         LEFT JOIN suite_cases c
             ON c.case_id = p.case_id AND c.task_hash = coalesce(b.task_hash, o.task_hash, now.task_hash)""",
     )
+    if suite.cases_absent and db.rows("FROM tied WHERE task_hash IS NULL LIMIT 1"):
+        raise RejudgeError(suite.cases_absent)
     changes = """SELECT $suite AS suite, run_id, task_hash, case_version, true AS active
         FROM tied t ANTI JOIN (FROM bound WHERE active) b USING (run_id, case_version)
         UNION ALL SELECT suite, run_id, task_hash, case_version, false FROM bound ANTI JOIN picked USING (run_id)

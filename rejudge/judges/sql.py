@@ -17,8 +17,8 @@ SEARCH_QUERIES = 100
 
 _OVERRIDES = {
     "subject": "SELECT run_id, reading_id, revision, share FROM in_scope",
-    "run_details": """SELECT s.* EXCLUDE (task_hash, case_version, current_task, place, round), r.final_text
-        FROM in_scope s LEFT JOIN raw.readings r USING (reading_id)""",
+    "run_details": """SELECT r.* EXCLUDE (task_hash, case_version, current_task, round), final_text
+        FROM in_scope s JOIN suite_runs r USING (run_id) LEFT JOIN raw.readings t ON t.reading_id = s.reading_id""",
     "case_facts": """SELECT c.* REPLACE (true AS current)
         FROM suite_cases c SEMI JOIN in_scope s USING (case_id, case_version)""",
 }
@@ -38,13 +38,11 @@ def judge_with_sql(db: Database, judge: ReadyJudge, answers: Answers) -> None:
 
 def query_in_batches(db: Database, judge: ReadyJudge) -> Iterator[pa.Table | QueryError]:
     """Each result, while the view `in_scope` lists the runs that it is for."""
-    # Within a round each case has one version, so that a join on case_id gives a run its own key.
     db.keep(
         "queued",
-        """SELECT *, row_number() OVER (ORDER BY round, reading_id) - 1 AS place FROM (
-            SELECT r.* REPLACE (t.reading_id AS reading_id),
-                dense_rank() OVER (PARTITION BY case_id ORDER BY case_version) AS round
-            FROM suite_runs r JOIN todo t USING (run_id) WHERE judge = $judge)""",
+        """SELECT run_id, t.reading_id, revision, share, case_id, case_version, round,
+            row_number() OVER (ORDER BY round, t.reading_id) - 1 AS place
+        FROM suite_runs r JOIN todo t USING (run_id) WHERE judge = $judge""",
         judge=judge.name,
     )
     spans = db.rows(f"SELECT min(place), max(place) + 1 FROM queued GROUP BY round, place // {BATCH_RUNS}")
@@ -69,9 +67,9 @@ def _may_be_one_runs_fault(outcome: pa.Table | QueryError) -> bool:
 
 def _query(db: Database, judge: ReadyJudge, start: int, end: int) -> pa.Table | QueryError:
     db.rows(f"CREATE OR REPLACE TEMP VIEW in_scope AS FROM queued WHERE place >= {start} AND place < {end}")
-    [(reading_ids,)] = db.rows("SELECT list_sort(list(reading_id)) FROM in_scope")
+    reading_ids = db.arrow("SELECT reading_id FROM in_scope ORDER BY ALL")[0].to_pylist()
     try:
-        scope = Scope(RUN_VIEWS, _OVERRIDES, reading_ids or [])
+        scope = Scope(RUN_VIEWS, _OVERRIDES, reading_ids)
         return db.query(judge.sql or "", judge.arguments, scope, judge.spec.timeout)
     except QueryError as error:
         return error

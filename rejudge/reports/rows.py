@@ -62,12 +62,9 @@ def _cell(value: Any) -> str:
 
 
 def _json(rows: pa.Table) -> Iterator[str]:
-    names: list[str] = []
-    for name in rows.column_names:  # A join may give two columns one name, and an object would keep only one.
-        names.append(name if name not in names else f"{name}_{len(names)}")
     yield "["
     for index, values in enumerate(_values(rows)):
-        yield f"{',' if index else ''}\n{to_json(dict(zip(names, values, strict=True)))}"
+        yield f"{',' if index else ''}\n{to_json(dict(zip(rows.column_names, values, strict=True)))}"
     yield "\n]\n" if rows.num_rows else "]\n"
 
 

@@ -57,7 +57,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Collectio
     widest = [max(column) for column in zip(*widths, strict=True)]
 
     def padded(index: int, cell: str, width: int) -> str:
-        space = " " * (widest[index] - width)
+        space: str = " " * (widest[index] - width)
         return space + cell if index in right else cell + space
 
     return [

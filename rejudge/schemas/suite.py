@@ -123,6 +123,8 @@ class Suite:
     judges: tuple[Judge, ...]
     thresholds: dict[str, Threshold] = field(default_factory=dict)
     cases: dict[str, CaseSource] = field(default_factory=dict)
+    cases_absent: str | None = None
+    """Why its cases cannot be read, if so. Stored runs keep their stored keys, but a new run would have none."""
     hash_input: Callable[[bytes], tuple[Any, str]] | None = None
     """Turns a run's own copy of its input into the input and its `input_hash`."""
     capture: Capture = field(default_factory=Capture)

@@ -112,7 +112,7 @@ class Database:
         parameters = {name: value for name, value in (arguments or {}).items() if name in vetted.parameters}
         try:
             with self._deadline(time_limit):
-                return self._connection.sql(sql, params=parameters or None).to_arrow_table()
+                return _with_unique_names(self._connection.sql(sql, params=parameters or None).to_arrow_table())
         except duckdb.InterruptException:
             raise QueryTimeoutError(f"the query ran for more than {time_limit:g} s") from None
         except (duckdb.Error, OSError) as error:
@@ -199,3 +199,11 @@ class Database:
             yield
         finally:
             timer.cancel()
+
+
+def _with_unique_names(rows: pa.Table) -> pa.Table:
+    """A join may give two columns one name, which neither a frame nor a JSON object can hold."""
+    names: list[str] = []
+    for name in rows.column_names:
+        names.append(next(one for one in (name, *(f"{name}_{n + 1}" for n in range(len(names)))) if one not in names))
+    return rows.rename_columns(names)

@@ -77,7 +77,12 @@ def load(given: Path, check_judge: JudgeCheck) -> Suite:
     project = Project.of(path)
     judges = _judges(file, problems, check_judge)
     thresholds = _thresholds(file, problems)
-    dataset = _dataset(file, project, problems)
+    dataset = _dataset(file, project)
+    cases_absent = None
+    if file.dataset.get("path") and dataset is None:
+        absent = f"there is no folder '{file.dataset['path']}' in {path.parent} or a folder above it."
+        problems.warn(["dataset", "path"], absent)
+        cases_absent = f"{problems.warnings[-1]} The runs need their cases: correct or remove dataset.path."
     capture = _capture(file, problems)
     if file.hooks.get("before_scoring"):
         problems.warn(["hooks", "before_scoring"], "this hook is not run: judges see the runs as they were stored.")
@@ -93,6 +98,7 @@ def load(given: Path, check_judge: JudgeCheck) -> Suite:
         judges=judges,
         thresholds=thresholds,
         cases=dataset.cases() if dataset else {},
+        cases_absent=cases_absent,
         hash_input=dataset.hash_input if dataset else None,
         capture=capture,
         runs=None if file.runs is None else str(file.runs),
@@ -147,14 +153,12 @@ def _thresholds(file: _File, problems: Problems) -> dict[str, Threshold]:
     return thresholds
 
 
-def _dataset(file: _File, project: Project, problems: Problems) -> Dataset | None:
+def _dataset(file: _File, project: Project) -> Dataset | None:
     if not (given := file.dataset.get("path")):
         return None
     # Older suites give it from the project's root, newer ones from their own folder.
     folder = next((one for base in project.search_path if (one := base / str(given)).is_dir()), None)
     if folder is None:
-        where = f"{project.search_path[0]} or a folder above it"
-        problems.error(["dataset", "path"], f"there is no folder '{given}' in {where}. Correct or remove dataset.path.")
         return None
     workspace = file.dataset.get("workspace")
     listed = workspace.get("files") if isinstance(workspace, dict) else None

@@ -10,7 +10,7 @@ def apply_totals(session: Session, results: list[Record]) -> None:
     """Cost and `modelUsage` are running totals within a process; turns, time and `usage` start again each result."""
     processes: list[list[Record]] = []
     for result in results:
-        if processes and _continues(processes[-1][-1], result):
+        if processes and _continues(processes[-1], result):
             processes[-1].append(result)
         else:
             processes.append([result])
@@ -42,15 +42,19 @@ def _running_tokens(result: Record) -> Tokens:
     return total_tokens([usage.tokens for usage in (result.model_usage or {}).values()])
 
 
-def _continues(earlier: Record, later: Record) -> bool:
-    """Whether the later totals can contain the earlier ones together with the later result's own usage."""
+def _own_tokens(results: list[Record]) -> Tokens:
+    return total_tokens([result.usage.tokens for result in results if result.usage])
+
+
+def _continues(process: list[Record], later: Record) -> bool:
+    """Whether the later running totals can hold all that the process's results have used."""
+    earlier = process[-1]
     if earlier.session_id != later.session_id or (later.total_cost_usd or 0) < (earlier.total_cost_usd or 0):
         return False
-    own = later.usage.tokens if later.usage else NO_TOKENS
-    counts = zip(_running_tokens(earlier), own, _running_tokens(later), strict=True)
-    return all(now is None or now >= (before or 0) + (added or 0) for before, added, now in counts)
+    counts = zip(_running_tokens(earlier), _own_tokens([*process, later]), _running_tokens(later), strict=True)
+    return all(now is None or now >= max(before or 0, used or 0) for before, used, now in counts)
 
 
 def _process_tokens(results: list[Record]) -> Tokens:
     running = _running_tokens(results[-1])
-    return running if running != NO_TOKENS else total_tokens([one.usage.tokens for one in results if one.usage])
+    return running if running != NO_TOKENS else _own_tokens(results)

@@ -11,6 +11,10 @@ class StoreError(RejudgeError):
     """The store cannot be read or written."""
 
 
+class JudgeError(RejudgeError):
+    """A judge cannot give a verdict on one run. The message becomes that verdict's reason."""
+
+
 class QueryError(RejudgeError):
     """A query was refused, or failed."""
 

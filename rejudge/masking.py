@@ -41,9 +41,13 @@ _SECRET_VARIABLE = re.compile(r"(?:^|_)(?:KEY|TOKEN|SECRET|PASSWORD)$")
 _compiled = cache(re.compile)
 
 
+def holds_secret(variable: str) -> bool:
+    return _SECRET_VARIABLE.search(variable) is not None
+
+
 def masker() -> Callable[[str], str]:
     """Masks known key shapes, and the values of this process's own secret variables."""
-    own = {value: name for name, value in os.environ.items() if len(value) >= 12 and _SECRET_VARIABLE.search(name)}
+    own = {value: name for name, value in os.environ.items() if len(value) >= 12 and holds_secret(name)}
 
     def mask(text: str) -> str:
         if len(text) < 12:

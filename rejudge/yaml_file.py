@@ -80,14 +80,17 @@ class YamlFile:
                 lines[key.value] = line
 
 
-def as_json(value: Any, sort_keys: bool = False) -> str:
+def as_json(value: Any, sort_keys: bool = False, indent: int = -1) -> str:
     """YAML has dates, sets and keys that are not text. JSON gets their nearest form."""
-    return msgspec.json.encode(_with_text_keys(value), order="sorted" if sort_keys else None).decode()
+    encoded = msgspec.json.encode(_with_text_keys(value), enc_hook=str, order="sorted" if sort_keys else None)
+    return (encoded if indent < 0 else msgspec.json.format(encoded, indent=indent)).decode()
 
 
 def _with_text_keys(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(key): _with_text_keys(item) for key, item in value.items()}
+    if isinstance(value, str):
+        return "".join(value) if type(value) is not str else value  # The encoder refuses subclasses.
     if isinstance(value, set):
         return sorted(map(str, value))
     return [_with_text_keys(item) for item in value] if isinstance(value, list) else value

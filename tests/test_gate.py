@@ -62,7 +62,7 @@ def test_a_failed_run_is_no_unknown_for_a_judge_that_its_case_rules_out():
 
 
 def test_every_arm_but_the_baseline_is_gated():
-    write("eval.yaml", SAYS_YES + "layout: '{arm}/{case}.jsonl'\nthresholds: {j: {min_pass_rate: 1}}")
+    write("eval.yaml", SAYS_YES + "defaults: {layout: '{arm}/{case}.jsonl'}\nthresholds: {j: {min_pass_rate: 1}}")
     runs("out/with", a="yes")
     runs("out/without", a="no")
     rejudge("score", "eval.yaml", "out", status=0)

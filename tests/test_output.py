@@ -18,8 +18,8 @@ ECHO = "judges: [{name: echo, sql: 'SELECT run_id, false AS value, final_text AS
 
 def test_the_demo_fails_fixes_its_judge_and_passes():
     printed = rejudge("demo", "copy", status=0).out
-    assert printed.index("FAIL ") < printed.index("8 verdicts computed, 16 reused") < printed.index("PASS ")
-    assert (printed.count("fail -> pass"), printed.count("pass -> fail")) == (3, 1)
+    assert printed.index("FAIL ") < printed.index("8 verdicts computed, 24 reused") < printed.index("PASS ")
+    assert "4 verdicts flipped (3 fail -> pass, 1 pass -> fail)" in printed
     assert "is not empty" in rejudge("demo", "copy", status=2).err
 
 
@@ -137,5 +137,10 @@ def test_help_and_judging_load_no_library_that_they_do_not_need():
         return {line.rpartition("|")[2].strip() for line in ran.stderr.decode().splitlines()}
 
     assert not loaded("--help") & {"duckdb", "pyarrow", "pydantic"}
-    assert not loaded("score", "eval.yaml", "out", "-o", Path("reports/r.txt")) & {"polars", "rich", "anthropic"}
+    assert not loaded("score", "eval.yaml", "out", "-o", Path("reports/r.txt")) & {
+        "polars",
+        "rich",
+        "anthropic",
+        "jinja2",
+    }
     assert "echo failed 1 run" in Path("reports/r.txt").read_text()

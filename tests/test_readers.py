@@ -133,7 +133,20 @@ _JSON = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["type", "content", "id"]), inner),
     max_leaves=5,
 )
-_FIELDS = ["subtype", "message", "session_id", "timestamp", "usage", "modelUsage", "result", "total_cost_usd", "is_error", "id", "input", "text"]
+_FIELDS = [
+    "subtype",
+    "message",
+    "session_id",
+    "timestamp",
+    "usage",
+    "modelUsage",
+    "result",
+    "total_cost_usd",
+    "is_error",
+    "id",
+    "input",
+    "text",
+]
 _TYPES = ["assistant", "user", "result", "system", "run_start", "tool_call", "tool_result", "run_end"]
 
 

@@ -22,7 +22,11 @@ def test_every_right_value_of_the_recorded_harness_project(shared, monkeypatch):
     rejudge("score", "eval/tickets.yaml", status=1)
     rejudge("report", "eval.yaml", "--experiment", "run-1", status=1)
     rows = sql("SELECT experiment, case_id, judge, status, value, data FROM verdicts JOIN runs USING (run_id)")
-    ours = {tuple(row[:3]): as_right_value(*row[3:]) for row in rows}
+    leaks = {row[1] for row in rows if row[2:4] == ("answer_key_leak", "fail")}
+    assert leaks == {
+        case["case"] for case in tsv(shared / "harness/recorded/cases.tsv") if case["answer_key_seen"] == "true"
+    }
+    ours = {tuple(row[:3]): as_right_value(*row[3:]) for row in rows if row[2] != "answer_key_leak"}
     right = {
         (row["run"].split("/")[1], row["case"], row["judge"]): float(value) if value[0].isdigit() else value
         for row in tsv(shared / "harness/recorded/verdicts.tsv")
@@ -36,7 +40,8 @@ def test_the_recorded_cases_outcomes_and_docs_seen(shared):
     rejudge("ingest", shared / "harness/recorded/project/eval/runs", status=0)
     outcomes = {row[:2]: row[2] for row in sql("SELECT experiment, case_id, failure_code FROM runs")}
     seen = sql(
-        """SELECT experiment, case_id, path || if(op = 'read', '(read,', '(grep,') || if(agent_id IS NULL, 'root)', 'sub)')
+        """SELECT experiment, case_id,
+            path || if(op = 'read', '(read,', '(grep,') || if(agent_id IS NULL, 'root)', 'sub)')
         FROM file_access JOIN runs USING (run_id) WHERE ok AND op IN ('read', 'search') AND path LIKE '%docs/%'"""
     )
     for case in tsv(shared / "harness/recorded/cases.tsv"):
@@ -123,7 +128,7 @@ def test_the_real_mco_run(shared, monkeypatch):
 
 
 def test_every_public_harness_suite_loads(shared):
-    from rejudge.judges.definition import faults_of
+    from rejudge.judges.faults import faults_of
     from rejudge.suites import load_suite
 
     files = [path for path in (shared / "harness/public").rglob("*.yaml") if path.name != "summary.yaml"]

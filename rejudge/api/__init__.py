@@ -1,22 +1,31 @@
 """The Python API. Each command of the command line is one method of `Store`."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
 
-from rejudge.api.results import Report, Run, frame
-from rejudge.api.usual_runs import usual_paths
-from rejudge.errors import RejudgeError
+from rejudge.api.choosing import require_runs, stored_suite, usual_paths
+from rejudge.api.options import Ingesting, Judging, Reporting, Scoring, model_settings, moment, rivals, settled
+from rejudge.api.results import Calibration, Flips, Report, Run, frame
 from rejudge.ingest.batches import reproject_outdated
 from rejudge.ingest.pipeline import Ingested, IngestOptions, ingest
-from rejudge.judges.applying import Applied, apply_suite, recall_suite
-from rejudge.judges.definition import faults_of
-from rejudge.judges.judging import Judged, judge_suite
-from rejudge.metrics.experiments import choose_experiment
-from rejudge.metrics.report import find
+from rejudge.ingest.placement import Placed
+from rejudge.judges.applying import Applied, apply_suite, identified, recall_suite
+from rejudge.judges.faults import faults_of
+from rejudge.judges.judging import Judged, JudgeOptions, judge_suite
+from rejudge.judges.labels import Label, read_labels, stage_labels
+from rejudge.judges.model.asking import Forecast
+from rejudge.judges.standing import Rivals, keep_standing
+from rejudge.llm import Client
+from rejudge.metrics.calibration import calibrate
+from rejudge.metrics.experiments import Chosen, choose_experiment
+from rejudge.metrics.flips import flips, keep_earlier, last_flips
+from rejudge.metrics.report import ReportOptions, find
 from rejudge.metrics.run_view import view_run
 from rejudge.schemas.suite import Suite
 from rejudge.store.database import Database
@@ -27,6 +36,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
 Listener = Callable[[Ingested | Judged], None]
 
 
@@ -49,63 +59,106 @@ class Store:
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
 
-    def score(
-        self,
-        suite: PathLike,
-        *paths: PathLike | Iterable[PathLike],
-        layout: str | None = None,
-        experiment: str | None = None,
-        commit: str | None = None,
-        branch: str | None = None,
-        force: bool = False,
-        baseline: str | None = None,
-    ) -> Report:
+    def score(self, suite: PathLike, *paths: Paths, **given: Unpack[Scoring]) -> Report:
         """Ingest, judge and report. It gates what it was given: of several experiments, the newest."""
         loaded = _load(suite)
-        given = _flat(paths) or usual_paths(loaded)
+        options = settled(loaded, given, Scoring)
+        client = self._client(options)
         with Database(self._folder) as db:
-            options = IngestOptions(layout or loaded.layout, experiment, commit, branch, experiment_may_select=True)
-            placed = self._ingest(db, given, options).experiments if given else []
-            only_runs = {one.experiment_id: one.only_runs for one in placed}
-            applied = self._judge(db, loaded, only_runs, force)[0]
-            chosen = choose_experiment(db, only_runs or applied.experiment_ids, None if placed else experiment)
-            return Report(find(db, applied, chosen, baseline, only_runs.get(chosen.experiment_id)))
+            only_runs = {one.experiment_id: one.only_runs for one in self._gather(db, loaded, paths, client, options)}
+            applied = require_runs(db, apply_suite(db, loaded, only_runs))
+            self._judge(db, applied, client, options)
+            name = None if only_runs else options["experiment"]
+            chosen = choose_experiment(db, only_runs or applied.experiment_ids, name)
+            return _report(db, applied, chosen, options, only_runs.get(chosen.experiment_id))
 
-    def ingest(
-        self,
-        *paths: PathLike | Iterable[PathLike],
-        layout: str | None = None,
-        experiment: str | None = None,
-        suite: PathLike | None = None,
-        commit: str | None = None,
-        branch: str | None = None,
-    ) -> Ingested:
+    def ingest(self, *paths: Paths, suite: PathLike | None = None, **given: Unpack[Ingesting]) -> Ingested:
         """Store the runs under `paths`. With `suite`, they become that suite's runs."""
         loaded = _load(suite) if suite else None
-        layout = layout or (loaded.layout if loaded else None)
         with Database(self._folder) as db:
-            ingested = self._ingest(db, _flat(paths), IngestOptions(layout, experiment, commit, branch))
+            ingested = self._ingest(db, _flat(paths), settled(loaded, given, Ingesting), selecting=False)
             if loaded:
                 apply_suite(db, loaded, {one.experiment_id for one in ingested.experiments})
                 db.commit("link")
             return ingested
 
-    def judge(self, suite: PathLike, *, force: bool = False) -> Judged:
-        """Give each of the suite's stored runs the verdicts that it lacks. `force` computes them all again."""
+    def judge(self, suite: PathLike, *, try_out: bool = False, **given: Unpack[Judging]) -> Judged:
+        """Give each of the suite's stored runs the verdicts that it lacks. `force` computes them all again.
+
+        With `try_out`, nothing is recorded, and the result's `flips` are the verdicts that would change.
+        """
         loaded = _load(suite)
+        options = settled(loaded, given, Judging)
         with Database(self._folder) as db:
-            reproject_outdated(db)
-            return self._judge(db, loaded, (), force)[1]
+            db.rehearsing = try_out
+            if try_out:
+                keep_earlier(db, identified(db, loaded).id)
+            else:
+                reproject_outdated(db)
+            applied = require_runs(db, apply_suite(db, loaded))
+            judged = self._judge(db, applied, self._client(options), options)
+            if try_out:
+                keep_standing(db, applied, rivals(options))
+                judged.flips = flips(db)
+            return judged
+
+    def forecast(self, suite: PathLike, *paths: Paths, find_runs: bool = False, **given: Unpack[Scoring]) -> Forecast:
+        """The model calls that judging would make, and their cost. No verdict is stored.
+
+        With `paths` or `find_runs`, it first stores the runs that `score` would.
+        """
+        loaded = _load(suite)
+        options = settled(loaded, given, Scoring)
+        client = self._client(options)
+        with Database(self._folder) as db:
+            placed = self._gather(db, loaded, paths, client, options) if paths or find_runs else []
+            db.rehearsing = True
+            applied = require_runs(db, apply_suite(db, loaded, {one.experiment_id for one in placed}))
+            asked = JudgeOptions(bool(options["force"]), bool(options["no_llm"]), True, rivals(options))
+            forecast = judge_suite(db, applied, client, asked).forecast
+            assert forecast is not None
+            return forecast
 
     def report(
-        self, suite: PathLike | None = None, *, experiment: str | None = None, baseline: str | None = None
+        self,
+        suite: PathLike | None = None,
+        *,
+        experiment: str | None = None,
+        as_of: str | datetime | None = None,
+        **given: Unpack[Reporting],
     ) -> Report:
-        """Report on stored verdicts, and change nothing. With no suite, the one last applied."""
+        """Report on stored verdicts, and change nothing. With no suite, or `as_of`, as the suite was last applied."""
         loaded = _load(suite) if suite else None
+        with Database(self._folder, moment(as_of)) as db:
+            if loaded and not as_of:
+                applied = apply_suite(db, loaded)
+            else:
+                applied = recall_suite(db, stored_suite(db, identified(db, loaded).id if loaded else None, experiment))
+            chosen = choose_experiment(db, require_runs(db, applied).experiment_ids, experiment)
+            return _report(db, applied, chosen, settled(applied.suite, given, Reporting))
+
+    def diff(self, suite: PathLike, *, judge: str | None = None) -> Flips:
+        """The verdicts that flipped with the last change to a judge (or to `judge`), a key or a reader."""
+        loaded = _load(suite)
         with Database(self._folder) as db:
-            applied = apply_suite(db, loaded) if loaded else recall_suite(db, self._last_suite(db, experiment))
-            self._require_runs(applied)
-            return Report(find(db, applied, choose_experiment(db, applied.experiment_ids, experiment), baseline))
+            applied = require_runs(db, apply_suite(db, loaded))
+            return Flips(last_flips(db, applied, Rivals(loaded.defaults.baseline), judge))
+
+    def label(self, run: str, judge: str, value: str | float | bool, *, note: str | None = None) -> int:
+        """Record a person's verdict: pass, fail, a number or a label. Gives 0 if it was so recorded already."""
+        return self._label([Label(run, judge, str(value), note)])
+
+    def label_from(self, path: PathLike) -> int:
+        """Record the labels of a CSV file with the columns run_id, judge, value and, if you like, note."""
+        return self._label(read_labels(Path(path)))
+
+    def calibrate(self, suite: PathLike) -> Calibration:
+        """Each judge version's agreement with the labels, and the judges that cannot tell runs apart."""
+        loaded = _load(suite)
+        with Database(self._folder) as db:
+            applied = require_runs(db, apply_suite(db, loaded))
+            keep_standing(db, applied, Rivals(loaded.defaults.baseline))
+            return Calibration(calibrate(db, applied.suite.id))
 
     def sql(self, query: str, **arguments: object) -> "pl.DataFrame":
         """One SELECT over the views, with `$name` for each argument. The text is as stored, secrets and all."""
@@ -121,46 +174,45 @@ class Store:
         with Database(self._folder) as db:
             return Run(view_run(db, run))
 
-    def _ingest(self, db: Database, paths: Sequence[PathLike], options: IngestOptions) -> Ingested:
-        ingested = ingest(db, paths, options)
+    def _client(self, options: Mapping[str, Any]) -> Client:
+        return Client(self._folder, model_settings(options), notify=lambda line: print(line, file=sys.stderr))
+
+    def _gather(
+        self, db: Database, suite: Suite, paths: Iterable[Paths], client: Client, options: Mapping[str, Any]
+    ) -> list[Placed]:
+        """Store the runs that `score` is about: those given, else those in the suite's usual folder."""
+        given = _flat(paths) or usual_paths(suite)
+        return self._ingest(db, given, options, selecting=True).experiments if given else []
+
+    def _ingest(self, db: Database, paths: Sequence[PathLike], options: Mapping[str, Any], selecting: bool) -> Ingested:
+        labels = (options["layout"], options["experiment"], options["commit"], options["branch"])
+        ingested = ingest(db, paths, IngestOptions(*labels, experiment_may_select=selecting))
         self._tell(ingested)
         return ingested
 
-    def _judge(self, db: Database, suite: Suite, link: Iterable[str], force: bool) -> tuple[Applied, Judged]:
-        applied = apply_suite(db, suite, set(link))
-        self._require_runs(applied)
-        judged = judge_suite(db, applied, force)
+    def _judge(self, db: Database, applied: Applied, client: Client, options: Mapping[str, Any]) -> Judged:
+        asked = JudgeOptions(bool(options["force"]), bool(options["no_llm"]), rivals=rivals(options))
+        judged = judge_suite(db, applied, client, asked)
         self._tell(judged)
-        return applied, judged
+        return judged
 
-    def _require_runs(self, applied: Applied) -> None:
-        suite = applied.suite
-        if applied.experiment_ids:
-            return
-        if suite.runs is not None:
-            raise RejudgeError(f"No runs found: none in {self.path} meets the suite's `runs: {suite.runs}`.")
-        raise RejudgeError(
-            f"No runs found: {self.path} has none for {suite.id}. Add some with `rejudge score SUITE PATH`, "
-            "or let the suite pick stored runs with a SQL condition, such as `runs: \"experiment = 'nightly'\"`."
-        )
+    def _label(self, labels: Sequence[Label]) -> int:
+        with Database(self._folder) as db:
+            new = stage_labels(db, labels, None, os.environ.get("USER"))
+            db.commit("label")
+            return new
 
-    def _last_suite(self, db: Database, experiment: str | None) -> str:
-        """Of the suites that have runs of `experiment`, if one is named."""
-        suites = db.rows(
-            """SELECT suite FROM live.suite_facts s LEFT JOIN (
-                SELECT suite, bool_or($name IN (experiment, experiment_id)) AS has_it, max(b.recorded_at) AS used_at
-                FROM live.bindings b JOIN live.run_details USING (run_id) WHERE active GROUP BY suite) USING (suite)
-            ORDER BY has_it DESC NULLS LAST, greatest(recorded_at, used_at) DESC""",
-            name=experiment or "",
-        )
-        if not suites:
-            raise RejudgeError(f"No suite has judged runs in {self.path}. Start with: rejudge score SUITE PATH")
-        return str(suites[0][0])
+
+def _report(
+    db: Database, applied: Applied, chosen: Chosen, options: Mapping[str, Any], only_runs: list[str] | None = None
+) -> Report:
+    asked = ReportOptions(rivals(options), options["threshold"], bool(options["no_llm"]), only_runs)
+    return Report(find(db, applied, chosen, asked))
 
 
 def _load(suite: PathLike) -> Suite:
     return load_suite(suite, faults_of)
 
 
-def _flat(paths: Iterable[PathLike | Iterable[PathLike]]) -> list[PathLike]:
+def _flat(paths: Iterable[Paths]) -> list[PathLike]:
     return [one for path in paths for one in ([path] if isinstance(path, str | os.PathLike) else path)]

@@ -4,12 +4,14 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import click
+import pyarrow as pa
 
 from rejudge.masking import masked
+from rejudge.metrics.calibration import Agreement
 from rejudge.metrics.gate import EXIT_STATUS, Gate
 from rejudge.metrics.report import Findings
 from rejudge.metrics.run_view import RunView
-from rejudge.reports import terminal, transcript
+from rejudge.reports import history, terminal, transcript
 from rejudge.reports.summary import summary
 
 if TYPE_CHECKING:
@@ -81,3 +83,37 @@ class Run:
 
     def __repr__(self) -> str:
         return click.unstyle(transcript.render(self.view))
+
+
+@dataclass(frozen=True, repr=False)
+class Flips:
+    """Verdicts that changed. Printing it lists them by judge."""
+
+    table: pa.Table
+
+    @property
+    def rows(self) -> "pl.DataFrame":
+        return frame(self.table)
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    def __repr__(self) -> str:
+        return click.unstyle(history.render_flips(self.table))
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration:
+    """An entry for each version of each judge. Printing it gives their confusion matrices."""
+
+    judges: list[Agreement]
+
+    @property
+    def rows(self) -> "pl.DataFrame":
+        return frame(self.to_dicts())
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        return list(masked([asdict(agreement) for agreement in self.judges]))
+
+    def __repr__(self) -> str:
+        return click.unstyle(history.render_calibration(self.judges))

@@ -13,7 +13,9 @@ from rejudge.cli import options
 @click.argument("suite")
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @options.ingesting
-@options.force
+@click.option("--trials", type=int, metavar="N", help="For a rubric suite: how often each case is put to the model.")
+@options.judging
+@options.comparing
 @options.reporting
 @options.store
 def score(suite: str, paths: tuple[str, ...], store: str | None, format: str, output: str | None, **given: Any) -> None:
@@ -24,6 +26,8 @@ def score(suite: str, paths: tuple[str, ...], store: str | None, format: str, ou
     """
     from rejudge.cli import console
 
+    if given.pop("dry_run"):
+        return console.print_forecast(console.narrated(store).forecast(suite, *paths, find_runs=True, **given), format)
     result = console.narrated(store).score(suite, *paths, **given)
     console.print_report(result, format, output)
     sys.exit(result.exit_status)
@@ -44,18 +48,26 @@ def ingest(paths: tuple[str, ...], store: str | None, **given: Any) -> None:
 
 @click.command()
 @click.argument("suite")
-@options.force
+@click.option("--try", "try_out", is_flag=True, help="Show which verdicts would flip, and record nothing.")
+@options.judging
+@options.comparing
+@options.formats("table", "json", "csv")
 @options.store
-def judge(suite: str, store: str | None, **given: Any) -> None:
+def judge(suite: str, store: str | None, try_out: bool, dry_run: bool, format: str, **given: Any) -> None:
     """Give the suite's stored runs the verdicts that they lack."""
     from rejudge.cli import console
 
-    console.print_judged(rejudge.open(store).judge(suite, **given))
+    if dry_run:
+        console.print_forecast(rejudge.open(store).forecast(suite, **given), format)
+    else:
+        console.print_judged(rejudge.open(store).judge(suite, try_out=try_out, **given), format)
 
 
 @click.command()
 @click.argument("suite", required=False)
 @click.option("--experiment", metavar="NAME", help="Default: the suite's newest.")
+@click.option("--as-of", metavar="TIME", help="The report as it stood then: 2027-01-04T09:30 (UTC), a date, or 3d.")
+@options.comparing
 @options.reporting
 @options.store
 def report(suite: str | None, store: str | None, format: str, output: str | None, **given: Any) -> None:
@@ -72,19 +84,56 @@ def report(suite: str | None, store: str | None, format: str, output: str | None
 
 
 @click.command()
+@click.argument("suite")
+@click.option("--judge", metavar="NAME", help="Only this judge's last change.")
+@options.formats("table", "json", "csv")
+@options.store
+def diff(suite: str, judge: str | None, format: str, store: str | None) -> None:
+    """List the verdicts that flipped with the last change to a judge, a key or a reader."""
+    from rejudge.cli import console
+
+    console.print_flips(rejudge.open(store).diff(suite, judge=judge).table, format)
+
+
+@click.command()
+@click.argument("given", metavar="RUN JUDGE VALUE | FILE.csv", nargs=-1, required=True)
+@click.option("--note", metavar="TEXT", help="Why.")
+@options.store
+def label(given: tuple[str, ...], note: str | None, store: str | None) -> None:
+    """Record your own verdict on a run, for `calibrate`.
+
+    VALUE is pass, fail, a number or a label. A CSV file has the columns run_id, judge, value and, if you like, note.
+    """
+    if len(given) not in (1, 3):
+        raise click.UsageError("Give RUN JUDGE VALUE, or one CSV file.")
+    opened = rejudge.open(store)
+    new = opened.label_from(given[0]) if len(given) == 1 else opened.label(*given, note=note)
+    click.echo(f"Recorded {new} new label{'s' * (new != 1)}.")
+
+
+@click.command()
+@click.argument("suite")
+@options.formats("table", "json", "csv")
+@options.store
+def calibrate(suite: str, format: str, store: str | None) -> None:
+    """Show how far each judge agrees with your labels, and which cannot tell runs apart."""
+    from rejudge.cli import console
+
+    console.print_calibration(rejudge.open(store).calibrate(suite), format)
+
+
+@click.command()
 @click.argument("query")
 @options.formats("table", "json", "csv")
 @options.store
 def sql(query: str, format: str, store: str | None) -> None:
     """Run one SELECT over the store. Try "SHOW TABLES" or "DESCRIBE runs"."""
     from rejudge.cli import console
-    from rejudge.reports.rows import write_rows
 
     opened = rejudge.open(store)
     if not opened.exists:
         console.warn([f"There is no store at {opened.path} yet, so every view is empty."])
-    for piece in write_rows(opened.arrow(sys.stdin.read() if query == "-" else query), format):
-        click.echo(piece, nl=False)
+    console.print_rows(opened.arrow(sys.stdin.read() if query == "-" else query), format)
 
 
 @click.command()

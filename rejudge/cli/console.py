@@ -1,20 +1,22 @@
 """What commands print. Results go to standard output; progress and warnings go to standard error."""
 
-from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 
 import click
+import pyarrow as pa
 
 from rejudge.api import Store
-from rejudge.api.results import Report
+from rejudge.api.results import Calibration, Report
 from rejudge.ingest.pipeline import Ingested
 from rejudge.judges.judging import Judged
+from rejudge.judges.model.asking import Forecast
 from rejudge.masking import masked
-from rejudge.reports import terminal
-from rejudge.reports.rows import to_json
-from rejudge.reports.text import coloured, one_line, table
+from rejudge.reports import history, terminal
+from rejudge.reports.rows import to_json, write_rows
+from rejudge.reports.text import coloured, one_line
 from rejudge.schemas.verdict import STATUSES
-from rejudge.wording import count
+from rejudge.wording import count, some
 
 MOST_WARNINGS = 20
 
@@ -30,7 +32,7 @@ def narrated(store: str | None) -> Store:
     """A store that says on standard error what each stage of `score` did."""
 
     def narrate(stage: Ingested | Judged) -> None:
-        warn(stage.warnings)
+        warn(stage.warnings if isinstance(stage, Ingested) else _warnings(stage))
         if isinstance(stage, Ingested):
             runs, experiments = sum(one.runs for one in stage.experiments), len(stage.experiments)
             found = f"Found {count(runs, 'run')} in {count(experiments, 'experiment')}"
@@ -51,22 +53,67 @@ def print_ingested(ingested: Ingested, store: Store) -> None:
     click.echo(f"Store: {one_line(str(store.path))}", err=True)
 
 
-def print_judged(judged: Judged) -> None:
-    warn([*judged.warnings, *(f"judge '{name}': {error}" for name, error in judged.errors.items())])
-    click.echo(_judged_line(judged))
-    totals = sum(map(Counter, judged.computed.values()), Counter[str]())
-    columns = [status for status in STATUSES if totals[status]]
-    rows = [
-        [one_line(name), *(f"{counts.get(status, 0):,}" for status in columns)]
-        for name, counts in judged.computed.items()
-    ]
-    if rows:
-        click.echo("\n".join(table(["judge", *columns], rows, right=range(1, len(columns) + 1))))
+def print_rows(rows: pa.Table, format: str) -> None:
+    for piece in write_rows(rows, format):
+        click.echo(piece, nl=False)
+
+
+def print_judged(judged: Judged, format: str) -> None:
+    warn(_warnings(judged))
+    if judged.flips is not None:
+        click.echo(f"{_judged_line(judged)} Nothing was recorded.", err=True)
+        print_flips(judged.flips, format)
+        return
+    click.echo(_judged_line(judged), err=format != "table")
+    rows = [{"judge": name} | {one: counts.get(one, 0) for one in STATUSES} for name, counts in judged.computed.items()]
+    if rows or format != "table":
+        print_rows(pa.Table.from_pylist(rows), format)
+
+
+def _warnings(judged: Judged) -> list[str]:
+    """Judges that broke for one reason, such as a missing key, share a line."""
+    broken: dict[str, list[str]] = {}
+    for name, error in judged.errors.items():
+        broken.setdefault(error, []).append(name)
+    return [*judged.warnings, *(f"{some(names)} gave errors: {error}" for error, names in broken.items())]
 
 
 def _judged_line(judged: Judged) -> str:
     computed = count(judged.new_verdicts, "verdict")
-    return f"Judged {count(judged.runs, 'run')}: {computed} computed, {judged.reused:,} reused."
+    cost = f", ${judged.cost_usd:,.4f}" if judged.cost_usd else ""
+    calls = f" {count(judged.model_calls, 'model call')}{cost}." if judged.model_calls else ""
+    return f"Judged {count(judged.runs, 'run')}: {computed} computed, {judged.reused:,} reused.{calls}"
+
+
+def print_forecast(forecast: Forecast, format: str) -> None:
+    least, most = forecast.least, forecast.most
+    if format in ("json", "csv"):
+        print_rows(
+            pa.Table.from_pylist([asdict(least) | {"most_calls": most.calls, "most_usd": most.most_usd}]), format
+        )
+        return
+    calls = count(least.calls, "model call") + f" (up to {most.calls:,} if votes split)" * (most.calls > least.calls)
+    click.echo(f"Judging would make {calls}; {count(least.stored, 'reply', 'replies')} already stored would be reused.")
+    if least.calls and least.cost_usd is not None:
+        click.echo(
+            f"About {least.input_tokens:,} input tokens and ${least.cost_usd:,.4f}; at most ${most.most_usd:,.4f}."
+        )
+    elif least.calls:
+        click.echo(f"About {least.input_tokens:,} input tokens. The cost is unknown: {one_line(least.reason or '')}")
+
+
+def print_flips(flips: pa.Table, format: str) -> None:
+    if format == "table":
+        click.echo(history.render_flips(flips), nl=False)
+    else:
+        print_rows(flips, format)
+
+
+def print_calibration(calibration: Calibration, format: str) -> None:
+    if format == "table":
+        click.echo(history.render_calibration(calibration.judges), nl=False)
+    else:
+        print_rows(pa.Table.from_pylist(calibration.to_dicts()), format)
 
 
 def print_report(report: Report, format: str, output: str | None) -> None:

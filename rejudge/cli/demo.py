@@ -27,23 +27,18 @@ def demo(folder: Path | None, store: str | None) -> None:
 
     from rejudge.api import Store
     from rejudge.cli import console
-    from rejudge.reports.text import coloured, heading, table
+    from rejudge.reports.text import coloured, heading
 
     if folder and folder.exists() and any(folder.iterdir()):
         raise RejudgeError(f"{folder} is not empty. Give a new folder, or none.")
     folder = (folder or Path(tempfile.mkdtemp(prefix="rejudge-demo-"))).resolve()
     shutil.copytree(_EXAMPLE, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
     opened = Store(store or folder / ".rejudge")
-    verdicts = "SELECT case_id, trial, status FROM verdicts JOIN runs USING (run_id) WHERE judge = 'read_the_doc'"
-
-    def statuses() -> dict[tuple[str, int], str]:
-        return {(row["case_id"], row["trial"]): row["status"] for row in opened.arrow(verdicts).to_pylist()}
 
     with chdir(folder):
         click.echo(heading("1. Score eight synthetic runs, in which an agent answers questions from a project's docs."))
         click.echo("   $ rejudge score eval.yaml runs/monday\n")
         console.print_report(opened.score("eval.yaml", "runs/monday"), "table", None)
-        before = statuses()
 
         click.echo(
             heading("\n2. The judge is wrong: it misses cat and grep, and it counts a Read that got nothing. Fix it.")
@@ -53,15 +48,11 @@ def demo(folder: Path | None, store: str | None) -> None:
         suite.write_text(suite.read_text("utf-8").replace(_FLAWED, _FIXED), "utf-8")
 
         click.echo(heading("\n3. Judge the stored runs again. No agent runs, and only the changed judge does."))
-        click.echo("   $ rejudge judge eval.yaml && rejudge report eval.yaml\n")
+        click.echo("   $ rejudge judge eval.yaml && rejudge diff eval.yaml && rejudge report eval.yaml\n")
         judged = opened.judge(suite)
-        click.echo(f"{judged.new_verdicts} verdicts computed, {judged.reused} reused. These flipped:")
-        flips = [
-            [f"  {case_id}", f"trial {trial}", f"{before[case_id, trial]} -> {coloured(status, status)}"]
-            for (case_id, trial), status in sorted(statuses().items())
-            if status != before[case_id, trial]
-        ]
-        click.echo("\n".join(table([], flips)) + "\n")
+        click.echo(f"{judged.new_verdicts} verdicts computed, {judged.reused} reused.\n")
+        console.print_flips(opened.diff(suite).table, "table")
+        click.echo()
         console.print_report(opened.report(suite), "table", None)
 
     where = f" --store {shlex.quote(str(opened.path))}" if store or os.environ.get("REJUDGE_STORE") else ""

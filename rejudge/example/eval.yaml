@@ -2,7 +2,8 @@
 name: kiln-docs
 dataset:
   path: cases
-layout: "{case}-r{trial}.jsonl"
+defaults:
+  layout: "{case}-r{trial}.jsonl"
 
 judges:
   - name: read_the_doc

@@ -43,18 +43,27 @@ class FoundRun:
     """Columns of the `runs` table that the runner's own records fill."""
 
 
+class Planned(NamedTuple):
+    case_id: str
+    arm: str = DEFAULT_ARM
+    trial: int = 1
+
+
 class LeftOut(NamedTuple):
     path: str
     cause: str
 
 
 class RecordedVerdict(NamedTuple):
-    case_id: str
+    slot: str
+    """Of its run."""
     judge: str
     status: str
     value: float | None
     data: str | None
     reason: str | None
+    definition: str | None = None
+    """The hash of the judge's definition, if the result has it. It is matched with a judge's `recorded_as`."""
 
 
 @dataclass
@@ -63,7 +72,8 @@ class FoundExperiment:
     location: str
     runs: list[FoundRun] = field(default_factory=list)
     files: list[File] = field(default_factory=list)
-    planned_cases: list[str] = field(default_factory=list)
+    plan: list[Planned] = field(default_factory=list)
+    """The runs that its manifest promises."""
     left_out: list[LeftOut] = field(default_factory=list)
     """What may have been a run, or part of one, and could not be read. It keeps the gate from passing."""
     notes: list[str] = field(default_factory=list)
@@ -74,5 +84,7 @@ class FoundExperiment:
     named: bool = False
     runner: str | None = None
     """The tool whose folder this is, if its layout was recognised."""
-    verdicts_file: str | None = None
+    threshold: float | None = None
+    """The score that the runner required of each case."""
     recorded_verdicts: Callable[[], Iterable[RecordedVerdict]] = tuple
+    """Called only when a run or a file of the experiment is new."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from rejudge.digests import id_of
 from rejudge.errors import RejudgeError
-from rejudge.ingest.found import DEFAULT_ARM, File, FoundExperiment, LeftOut
+from rejudge.ingest.found import File, FoundExperiment, LeftOut, Planned
 from rejudge.ingest.matching import Experiment, Labels, Match, Member, best_match, holds_all_of
 from rejudge.schemas.tables import TABLES
 from rejudge.store.database import Database
@@ -45,7 +45,7 @@ class Placement:
         match = best_match(found, runs, self._experiments) or Match(self._create(found, runs), [], runs, 0)
         experiment = match.experiment
         placed = Placed(experiment.row["name"], experiment.row["experiment_id"], found.location, len(runs))
-        absent = _absent_cases(experiment)
+        absent = _absent(experiment)
         given, arriving = [], [(run, run.labels) for run in match.new]
         for run, member in match.pairs:
             labels = _kept_labels(run, member)
@@ -64,16 +64,29 @@ class Placement:
             placed.only_runs = given
         placed.left_out = found.left_out
         self._describe(experiment, found, absent, whole=placed.only_runs is None and not found.partial)
-        self._add_files(experiment, found)
+        if self._add_files(experiment, found) or arriving:
+            self._add_recorded_verdicts(experiment, found)
         return placed
 
     def stage(self) -> None:
         self._db.load_keys("arriving", self._rows["runs"])
         stored = {run_id for (run_id,) in self._db.rows("SELECT run_id FROM raw.runs r JOIN arriving ON key = run_id")}
+        self._drop_known_verdicts()
         for table, keyed in self._rows.items():
             owner = {"runs": "run_id", "files": "owner"}.get(table)
             rows = [row for row in keyed.values() if not owner or row[owner] not in stored]
             self._db.stage(table, TABLES[table].from_dicts(rows))
+
+    def _drop_known_verdicts(self) -> None:
+        if not (verdicts := self._rows["verdicts"]) or not self._db.has_rows("verdicts"):
+            return
+        self._db.load_keys("with_verdicts", {run_id for run_id, _ in verdicts})
+        for known in self._db.dicts(
+            """SELECT run_id, judge, judge_version, status, value, data, reason
+            FROM live.recorded_verdicts v SEMI JOIN with_verdicts ON key = run_id"""
+        ):
+            if known.items() <= verdicts.get(key := (known["run_id"], known["judge"]), {}).items():
+                del verdicts[key]
 
     def _create(self, found: FoundExperiment, runs: list[Member]) -> Experiment:
         names = (f"{found.name}@{number}" if number > 1 else found.name for number in count(1))
@@ -113,27 +126,24 @@ class Placement:
         key = {"experiment_id": experiment.row["experiment_id"], "run_id": run_id}
         self._rows["members"][*key.values()] = key | columns
 
-    def _describe(self, experiment: Experiment, found: FoundExperiment, absent: set[str], whole: bool) -> None:
-        present = {member.labels[:3] for member in experiment.members.values()}
-        absent = (absent | set(found.planned_cases)) - {case_id for case_id, _, _ in present}
-        plan = sorted(present | {(case_id, DEFAULT_ARM, 1) for case_id in absent})
+    def _describe(self, experiment: Experiment, found: FoundExperiment, absent: set[Planned], whole: bool) -> None:
+        plan = sorted({*absent, *found.plan, *(member.labels[:3] for member in experiment.members.values())})
         # What was left out stays so until its folder is read again, and has it whole or no longer at all.
         read_now = {run.slot for run in found.runs}
         earlier = [LeftOut(**one) for one in experiment.row["left_out"]]
         settled = whole and (not found.named or found.location == experiment.row["location"])
         left_out = {*found.left_out, *(one for one in earlier if not settled and one.path not in read_now)}
-        row = experiment.row | self._source
+        row = experiment.row | self._source | ({} if found.threshold is None else {"threshold": found.threshold})
         row["plan"] = [{"case_id": case_id, "arm": arm, "trial": trial} for case_id, arm, trial in plan]
         row["left_out"] = [one._asdict() for one in sorted(left_out)]
         if row != experiment.row:
             experiment.row = self._rows["experiments"][row["experiment_id"]] = row
 
-    def _add_files(self, experiment: Experiment, found: FoundExperiment) -> None:
+    def _add_files(self, experiment: Experiment, found: FoundExperiment) -> bool:
         new = [file for file in found.files if (file.path, file.digest) not in experiment.files]
         experiment.files |= {(file.path, file.digest) for file in new}
         self._own_files(experiment.row["experiment_id"], new)
-        if any(file.path == found.verdicts_file for file in new):
-            self._add_recorded_verdicts(experiment, found)
+        return bool(new)
 
     def _own_files(self, owner: str, files: Sequence[File]) -> None:
         for file in files:
@@ -141,11 +151,12 @@ class Placement:
             self._rows["files"][owner, file.path] = row
 
     def _add_recorded_verdicts(self, experiment: Experiment, found: FoundExperiment) -> None:
-        run_ids = {member.labels.case_id: run_id for run_id, member in experiment.members.items()}
+        run_ids = {member.slot: run_id for run_id, member in experiment.members.items()}
         try:
             for verdict in found.recorded_verdicts():
-                if run_id := run_ids.get(verdict.case_id):
-                    origin = {"run_id": run_id, "judge_version": "recorded", "recorded_by": found.runner}
+                if run_id := run_ids.get(verdict.slot):
+                    version = f"recorded:{verdict.definition}" if verdict.definition else "recorded"
+                    origin = {"run_id": run_id, "judge_version": version, "recorded_by": found.runner}
                     self._rows["verdicts"][run_id, verdict.judge] = verdict._asdict() | origin
         except RejudgeError as error:
             found.notes.append(f"{error} The verdicts that it recorded were not imported.")
@@ -155,9 +166,9 @@ def _time(timestamp: float) -> datetime:
     return datetime.fromtimestamp(timestamp, UTC).replace(tzinfo=None)
 
 
-def _absent_cases(experiment: Experiment) -> set[str]:
-    present = {member.labels.case_id for member in experiment.members.values()}
-    return {planned["case_id"] for planned in experiment.row["plan"]} - present
+def _absent(experiment: Experiment) -> set[Planned]:
+    present = {member.labels[:3] for member in experiment.members.values()}
+    return {planned for one in experiment.row["plan"] if (planned := Planned(**one)) not in present}
 
 
 def _kept_labels(run: Member, member: Member) -> Labels:

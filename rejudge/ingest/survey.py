@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rejudge.digests import EMPTY_DIGEST, digest_of, id_of
-from rejudge.ingest.found import File, FoundExperiment, FoundRun, LeftOut
+from rejudge.ingest.found import DEFAULT_ARM, File, FoundExperiment, FoundRun, LeftOut, Planned
 from rejudge.ingest.layouts.plain import LINE_SUFFIXES
 from rejudge.ingest.projection import Content, TraceJob
 from rejudge.ingest.readers import recognise
@@ -39,7 +39,8 @@ def survey(experiment: FoundExperiment, advance: Callable[[int], None]) -> list[
             in_folder = run.trace and not run.slot.endswith(run.trace.path)
             path = f"{run.slot}/{run.trace.path}" if run.trace and in_folder else run.slot
             experiment.left_out.append(LeftOut(path, str(error)))
-            experiment.planned_cases = [case for case in experiment.planned_cases if case != run.case_id]
+            own = Planned(run.case_id, run.arm or DEFAULT_ARM, run.trial or 1)
+            experiment.plan = [planned for planned in experiment.plan if planned != own]
         advance(1)
     experiment.files = surveyor.readable(experiment.files, "")
     return surveyed

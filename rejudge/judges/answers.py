@@ -1,12 +1,12 @@
 """Turning judges' answers into verdicts, by one set of rules for every kind of judge, and recording them."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 
 from rejudge.judges.applying import Applied
-from rejudge.schemas.tables import BOOL, FLOAT, TEXT, table_of
+from rejudge.schemas.tables import BOOL, FLOAT, INT, TEXT, table_of
 from rejudge.schemas.verdict import ANSWERS, MAX_REASON_CHARACTERS, Answer
 from rejudge.store.database import Database
 
@@ -14,13 +14,26 @@ SAVE_EVERY_SECONDS = 15
 SAVE_EVERY_ANSWERS = 200_000
 
 _JUDGES = table_of(
-    judge=TEXT, judge_version=TEXT, weight=FLOAT, low=FLOAT, high=FLOAT, default_flag=BOOL, default_number=FLOAT
+    slot=INT,
+    judge=TEXT,
+    judge_version=TEXT,
+    engine=TEXT,
+    cases=pa.list_(TEXT),
+    recorded_as=TEXT,
+    weight=FLOAT,
+    with_only=BOOL,
+    is_leak_check=BOOL,
+    low=FLOAT,
+    high=FLOAT,
+    default_flag=BOOL,
+    default_number=FLOAT,
 )
 _VERDICTS = f"""
 WITH filled AS (
     SELECT *, a.status IS NULL AND flag IS NULL AND number IS NULL AND data IS NULL AS blank,
         if(blank, default_flag, flag) AS passed, if(blank, default_number, number) AS score
-    FROM answers a JOIN suite_judges j USING (judge)
+    FROM answers a JOIN (SELECT run_id, judge, slot FROM pending) USING (run_id, judge)
+    JOIN suite_judges j USING (slot, judge)
 ), decided AS (
     SELECT *, CASE
             WHEN status IS NOT NULL THEN NULL
@@ -47,8 +60,8 @@ SELECT
         WHEN final_status = 'fail' THEN 'the judge gave false, and no reason'
     END), {MAX_REASON_CHARACTERS}) AS final_reason,
     list_filter(d.evidence, lambda seq: seq > 0) AS evidence, coalesce(d.by_case, false) AS by_case,
-    NULL::VARCHAR AS recorded_by,
-    p.status AS old_status, p.reason AS old_reason
+    d.recorded_by, p.partner,
+    p.status AS old_status, p.value AS old_value, p.reason AS old_reason
 FROM decided d JOIN pending p USING (run_id, judge)
 """
 
@@ -56,11 +69,11 @@ FROM decided d JOIN pending p USING (run_id, judge)
 def load_judges(db: Database, applied: Applied) -> None:
     rows = []
     for judge in applied.judges:
-        default = judge.spec.default
-        defaults = (default, None) if isinstance(default, bool) else (None, default)
-        rows.append(
-            (judge.name, judge.version, judge.spec.weight, *(judge.spec.score_range or (None, None)), *defaults)
-        )
+        spec = judge.spec
+        identity = (judge.slot, spec.name, judge.version, judge.engine, spec.cases, spec.recorded_as)
+        scoring = (spec.weight, spec.arm == "with-only", judge.is_leak_check, *(spec.score_range or (None, None)))
+        defaults = (spec.default, None) if isinstance(spec.default, bool) else (None, spec.default)
+        rows.append((*identity, *scoring, *defaults))
     db.load("suite_judges", _JUDGES.from_tuples(rows))
 
 
@@ -78,6 +91,7 @@ class Answers:
         self._saved_at = time.monotonic()
         self.counts: dict[tuple[str, str], int] = {}
         self.errors: dict[str, str] = {}
+        self.warnings: dict[str, None] = {}
 
     def add(self, judge: str, run_id: str, answer: Answer) -> None:
         self._rows.append((judge, run_id, *answer))
@@ -86,6 +100,9 @@ class Answers:
     def add_table(self, answers: pa.Table) -> None:
         self._tables.append(answers)
         self._added(answers.num_rows)
+
+    def warn(self, judge: str, warnings: Iterable[str]) -> None:
+        self.warnings |= dict.fromkeys(f"judge '{judge}': {warning}." for warning in warnings)
 
     def save(self) -> None:
         if self._waiting:
@@ -111,5 +128,5 @@ class Answers:
                 self.errors[judge] = error
             self.counts[judge, status] = self.counts.get((judge, status), 0) + count
         # An error is tried again on every pass, and the same error again is no news.
-        news = "FROM fresh WHERE $force OR (status, reason) IS DISTINCT FROM (old_status, old_reason)"
+        news = "FROM fresh WHERE $force OR (status, value, reason) IS DISTINCT FROM (old_status, old_value, old_reason)"
         db.stage("verdicts", db.arrow(news, force=self._force))

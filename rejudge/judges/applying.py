@@ -9,7 +9,7 @@ from rejudge.digests import id_of
 from rejudge.errors import QueryError, RejudgeError
 from rejudge.judges.cases import stage_bindings, stage_cases
 from rejudge.judges.definition import ReadyJudge, make_ready
-from rejudge.schemas.suite import Judge, Suite, Threshold
+from rejudge.schemas.suite import Defaults, Judge, Suite, Threshold
 from rejudge.schemas.tables import TABLES
 from rejudge.store.database import Database, Scope
 from rejudge.store.views import RUN_VIEWS
@@ -46,7 +46,8 @@ def identified(db: Database, suite: Suite) -> Suite:
 
 def apply_suite(db: Database, suite: Suite, link: Collection[str] = ()) -> Applied:
     suite = identified(db, suite)
-    judges = tuple(make_ready(judge, suite) for judge in suite.judges)
+    judges = make_ready(suite)
+    suite = replace(suite, judges=tuple(judge.spec for judge in judges))
     linked = _stage_links(db, suite, link)
     _stage_version(db, suite, judges, stage_cases(db, suite))
     _pick_runs(db, suite, linked)
@@ -63,10 +64,10 @@ def recall_suite(db: Database, suite_id: str) -> Applied:
     specs = tuple(map(Judge.model_validate, written["judges"]))
     thresholds = {judge: Threshold.model_validate(one) for judge, one in written["thresholds"].items()}
     suite = Suite(suite_id, True, path, name, path.parent, (), specs, thresholds)
-    suite = replace(suite, runs=written["runs"], baseline=written["baseline"])
-    judges = tuple(
-        ReadyJudge(spec, one["judge_version"], "unavailable") for spec, one in zip(specs, listed, strict=True)
-    )
+    suite = replace(suite, runs=written["runs"], defaults=Defaults.model_validate(written["defaults"]))
+    suite = replace(suite, case_threshold=written["case_threshold"], majority=written["majority"])
+    versions = (one["judge_version"] for one in listed)
+    judges = tuple(ReadyJudge(slot, *pair) for slot, pair in enumerate(zip(specs, versions, strict=True)))
     linked = _stage_links(db, suite, ())
     _pick_runs(db, suite, linked)
     stage_bindings(db, suite)
@@ -101,11 +102,13 @@ def _stage_links(db: Database, suite: Suite, link: Collection[str]) -> set[str]:
 
 
 def _stage_version(db: Database, suite: Suite, judges: tuple[ReadyJudge, ...], cases_hash: str) -> None:
-    listed = [(judge.name, judge.version, judge.spec.kind, judge.spec.weight) for judge in judges]
+    listed = [(judge.name, judge.version, judge.spec.kind, judge.spec.weight, judge.spec.cases) for judge in judges]
     rules = {
         "thresholds": {name: one.model_dump(exclude_none=True) for name, one in suite.thresholds.items()},
         "runs": suite.runs,
-        "baseline": suite.baseline,
+        "defaults": suite.defaults.model_dump(exclude_none=True),
+        "case_threshold": suite.case_threshold,
+        "majority": suite.majority,
     }
     version = id_of(listed, cases_hash, rules, [judge.spec.arm for judge in judges])[:12]
     last = db.rows("SELECT version, location, name FROM live.suite_facts WHERE suite = $suite", suite=suite.id)

@@ -1,83 +1,123 @@
-"""From a judge as written to a judge that can run: its faults, its resolved form and its version."""
+"""From a judge as written to a judge that can run: its resolved form and its version."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from rejudge.digests import id_of
-from rejudge.errors import suggest
-from rejudge.judges import python_source
-from rejudge.judges.builtins import MODEL_BUILTINS, Query, builtin_named, builtin_names
+from rejudge.judges import command, python_source
+from rejudge.judges.builtins import Query, builtin_named
+from rejudge.judges.model.rubric import MODEL_BUILTINS, Rubric, rubric_of
 from rejudge.schemas.suite import Judge, Suite
-from rejudge.yaml_file import Place, as_json
+from rejudge.yaml_file import as_json
 
 RECORD_REVISION = 1
 """Part of the version of every judge that sees `outputs`. Raise it when the same run would give another record."""
-_NO_PART_IN_VERDICT = {"name", "description", "weight", "timeout", "arm", "builtin", "arguments"}
+LEAK_CHECK = "answer_key_leak"
+ASKS_MODEL = ("model", "pairwise")
+_ENGINES = {"builtin": "sql", "check": "python", "module": "python", "prompt": "model"}
+# Either they do not bear on the verdict, or they enter the version in their resolved form.
+_NOT_AS_WRITTEN = {"name", "description", "weight", "timeout", "arm", "cases", "builtin", "arguments", "model"}
+_NOT_AS_WRITTEN |= {"llm_rubric", "prompt", "prompt_file", "context", "reply_schema"}
 
 
 @dataclass(frozen=True)
 class ReadyJudge:
+    slot: int
+    """Its place in the suite, since names may repeat."""
     spec: Judge
     version: str
-    engine: str
-    """How it is run: sql, python, or unavailable."""
     arguments: dict[str, Any] = field(default_factory=dict)
     sql: str | None = None
     import_path: tuple[Path, ...] = ()
+    rubric: Rubric | None = None
+    command: str | None = None
 
     @property
     def name(self) -> str:
         return self.spec.name
 
     @property
+    def engine(self) -> str:
+        return _engine(self.spec)
+
+    @property
+    def is_leak_check(self) -> bool:
+        return _builtin_name(self.spec) == LEAK_CHECK
+
+    @cached_property
     def condition_reads_run(self) -> bool:
-        return self.spec.condition is not None and python_source.reads_outputs(self.spec.condition)
+        return _condition_reads_run(self.spec)
 
 
-def faults_of(judge: Judge) -> Iterator[tuple[Place, str, int | None]]:
-    for key, source, compiled in (
-        ("if", judge.condition, python_source.compile_condition),
-        ("check", judge.check, python_source.compile_check),
-    ):
-        try:
-            if source is not None:
-                compiled(source)
-        except (SyntaxError, ValueError) as error:
-            yield [key], f"`{key}` is not valid Python: {error.args[0]}.", getattr(error, "lineno", None)
-    if judge.kind == "module" and not judge.function:
-        yield ["module"], "`module` needs `function`, the name of the function to call.", None
-    if judge.builtin and judge.builtin.rpartition("/")[2] not in MODEL_BUILTINS:
-        if builtin := builtin_named(judge.builtin):
-            yield from ((["arguments", name], fault, None) for name, fault in builtin.faults(judge.arguments))
-        else:
-            hint = suggest(judge.builtin.rpartition("/")[2], [*builtin_names(), *MODEL_BUILTINS])
-            yield ["builtin"], f"unknown builtin '{judge.builtin}'. {hint}", None
+def make_ready(suite: Suite) -> tuple[ReadyJudge, ...]:
+    specs = list(suite.judges)
+    if suite.key_paths and not any(LEAK_CHECK in (spec.name, _builtin_name(spec)) for spec in specs):
+        specs.append(Judge(name=LEAK_CHECK, builtin=LEAK_CHECK, weight=0))
+    ready: list[ReadyJudge] = []
+    for spec in sorted(specs, key=lambda spec: spec.kind == "reward"):
+        ready.append(_ready(spec, suite, ready))
+    return tuple(ready)
 
 
-def make_ready(judge: Judge, suite: Suite) -> ReadyJudge:
-    query = builtin_named(judge.builtin) if judge.builtin else Query.parse(judge.sql) if judge.sql else None
-    arguments = judge.arguments
-    if query:
-        arguments = query.bind(({"tools": list(suite.capture.tools)} if "tools" in query.arguments else {}) | arguments)
-    is_python = judge.kind in ("check", "module") and not query
-    engine = "python" if is_python else "sql" if query and judge.kind in ("builtin", "sql") else "unavailable"
+def _builtin_name(spec: Judge) -> str | None:
+    return spec.builtin.rpartition("/")[2] if spec.builtin else None
 
-    places = tuple(dict.fromkeys((suite.workdir, *_up_to(suite.search_path, suite.workdir))))
-    home = python_source.root_of(judge.module, places) if judge.module else None
-    import_path = tuple(dict.fromkeys(filter(None, (home, *places))))
-    decides: dict[str, Any] = judge.model_dump(exclude=_NO_PART_IN_VERDICT, exclude_defaults=True)
-    decides |= {"arguments": arguments, "sql": query.sql if query else judge.builtin}
-    if is_python or (judge.condition and python_source.reads_outputs(judge.condition)):
+
+def _engine(spec: Judge) -> str:
+    return "model" if _builtin_name(spec) in MODEL_BUILTINS else _ENGINES.get(spec.kind or "", spec.kind or "")
+
+
+def _condition_reads_run(spec: Judge) -> bool:
+    return spec.condition is not None and python_source.reads_outputs(spec.condition)
+
+
+def _ready(spec: Judge, suite: Suite, earlier: list[ReadyJudge]) -> ReadyJudge:
+    engine = _engine(spec)
+    query = builtin_named(spec.builtin) if spec.builtin and engine == "sql" else Query.parse(spec.sql or "")
+    assert query is not None
+    arguments = query.bind(_from_suite(query, suite) | spec.arguments)
+    if _builtin_name(spec) == LEAK_CHECK:
+        arguments["lines"] = [*arguments["lines"], *_key_lines(spec, suite)]
+    decides: dict[str, Any] = spec.model_dump(exclude=_NOT_AS_WRITTEN, exclude_defaults=True)
+    decides |= {"arguments": arguments, "sql": query.sql}
+    if engine != "sql" or _condition_reads_run(spec):
         decides["record"] = (RECORD_REVISION, suite.capture)
-    if is_python:
-        source = judge.check if judge.kind == "check" else f"import {judge.module}"
-        decides["modules"] = python_source.module_digests(source or "", import_path)
-        if judge.module and not home:
-            decides["installed"] = python_source.installed_digest(judge.module)
+
+    module = spec.module or (spec.prepare or "").partition(":")[0]
+    places = tuple(dict.fromkeys((suite.workdir, *_up_to(suite.search_path, suite.workdir))))
+    home = python_source.root_of(module, places) if module else None
+    import_path = tuple(dict.fromkeys(filter(None, (home, *places))))
+    if spec.check or module:
+        decides["modules"] = python_source.module_digests(spec.check or f"import {module}", import_path)
+        decides["installed"] = python_source.installed_digest(module) if module and not home else None
+
+    rubric = line = None
+    if engine in ASKS_MODEL:
+        decides["rubric"] = rubric = rubric_of(spec, places)
+        spec = spec.model_copy(update={"score_range": rubric.score_range})
+    elif engine == "command":
+        line, decides["files"] = command.resolve(spec.command or "", suite.search_path[0])
+    elif engine == "reward":
+        decides["of"] = [(judge.name, judge.version) for judge in earlier]
     version = id_of(as_json(decides, sort_keys=True))[:12]
-    return ReadyJudge(judge, version, engine, arguments, query.sql if query else None, import_path)
+    return ReadyJudge(len(earlier), spec, version, arguments, query.sql or None, import_path, rubric, line)
+
+
+def _from_suite(query: Query, suite: Suite) -> dict[str, Any]:
+    offered = {"tools": list(suite.capture.tools), "suite_paths": list(suite.key_paths)}
+    return {name: value for name, value in offered.items() if name in query.arguments}
+
+
+def _key_lines(spec: Judge, suite: Suite) -> list[str]:
+    """The lines of the key files that the judge names, by which they are known when a script prints them."""
+    paths = spec.arguments.get("paths") or []
+    patterns = [one for one in ([paths] if isinstance(paths, str) else paths) if not Path(one).is_absolute()]
+    files = sorted(file for one in patterns for file in suite.workdir.glob(one + "/*" * one.endswith("**")))
+    texts = (file.read_text("utf-8-sig", "replace") for file in files if file.is_file())
+    lines = dict.fromkeys(line.strip() for text in texts for line in text.split("\n"))
+    return [line for line in lines if len(line) >= 20][:2000]
 
 
 def _up_to(folders: tuple[Path, ...], last: Path) -> tuple[Path, ...]:

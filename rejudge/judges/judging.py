@@ -3,17 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from rejudge.judges.answers import Answers, load_judges
+import pyarrow as pa
+
+from rejudge.judges.answers import Answers
 from rejudge.judges.applying import Applied
-from rejudge.judges.conditions import annotations_from, unless_applies
-from rejudge.judges.definition import ReadyJudge
+from rejudge.judges.definition import ASKS_MODEL, ReadyJudge
+from rejudge.judges.model.asking import Asking, Forecast
+from rejudge.judges.model.prompt import Prompt
+from rejudge.judges.per_run import PerRun
+from rejudge.judges.reward import judge_rewards
+from rejudge.judges.settling import Settled, settle, settle_beforehand, unusable
 from rejudge.judges.sql import judge_with_sql
+from rejudge.judges.standing import Rivals, keep_standing
+from rejudge.llm import Client
 from rejudge.progress import progress
-from rejudge.schemas.tables import TEXT, table_of
-from rejudge.schemas.verdict import Answer, broken
 from rejudge.store.database import Database
 
-_SETTLED = table_of(judge=TEXT, run_id=TEXT)
+_IN_WORKERS = ("python", "command", *ASKS_MODEL)
+
+
+@dataclass(frozen=True)
+class JudgeOptions:
+    force: bool = False
+    no_llm: bool = False
+    dry_run: bool = False
+    rivals: Rivals = field(default_factory=Rivals)
 
 
 @dataclass
@@ -24,101 +38,119 @@ class Judged:
     computed: dict[str, dict[str, int]]
     """For each judge, how many verdicts of each status this pass gave."""
     reused: int
-    errors: dict[str, str] = field(default_factory=dict)
+    errors: dict[str, str]
     """For each judge with errors, the commonest."""
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str]
+    model_calls: int = 0
+    cost_usd: float = 0.0
+    forecast: Forecast | None = None
+    flips: pa.Table | None = None
+    """Of a trial pass: the verdicts that would change."""
 
     @property
     def new_verdicts(self) -> int:
         return sum(sum(statuses.values()) for statuses in self.computed.values())
 
 
-def keep_current_verdicts(db: Database, applied: Applied) -> None:
-    """The table `standing`: a row for each run and judge, with its verdict under the suite as given, if it has one."""
-    load_judges(db, applied)
+def judge_suite(db: Database, applied: Applied, client: Client, options: JudgeOptions) -> Judged:
+    keep_standing(db, applied, options.rivals)
+    # A reward follows its run's other verdicts, and one of those may yet be mended.
     db.keep(
-        "standing",
-        """SELECT run_id, j.judge, judge_version, revision, case_version, status, value, data, reason, evidence, by_case
-        FROM suite_runs r CROSS JOIN suite_judges j LEFT JOIN (
-            SELECT * FROM raw.verdicts v SEMI JOIN suite_judges USING (judge_version)
-            QUALIFY row_number() OVER (
-                PARTITION BY run_id, revision, judge_version, case_version ORDER BY recorded_at DESC) = 1
-        ) v USING (run_id, revision, judge_version, case_version)""",
+        "pending",
+        """FROM standing WHERE $force OR status IS NULL OR status = 'error' OR slot IN $rewards AND run_id IN (
+            SELECT run_id FROM standing WHERE status = 'error')""",
+        force=options.force,
+        rewards=[-1, *(judge.slot for judge in applied.judges if judge.engine == "reward")],
     )
-
-
-def judge_suite(db: Database, applied: Applied, force: bool = False) -> Judged:
-    keep_current_verdicts(db, applied)
-    db.keep("pending", "FROM standing WHERE $force OR status IS NULL OR status = 'error'", force=force)
-    lacking = dict(db.rows("SELECT judge, count(*) FROM pending GROUP BY judge"))
-    judges = [judge for judge in applied.judges if judge.name in lacking]
+    lacking = dict(db.rows("SELECT slot, count(*) FROM pending GROUP BY slot"))
+    [(runs, wanted)] = db.rows("SELECT (SELECT count(*) FROM suite_runs), count(*) FROM standing")
+    judges = [judge for judge in applied.judges if judge.slot in lacking]
     with progress("Judging", sum(lacking.values())) as advance:
-        answers = Answers(db, applied.suite.id, force, advance)
+        answers = Answers(db, applied.suite.id, options.force, advance)
         try:
-            if judges:
-                _answer(db, applied, judges, answers)
+            forecast = _Pass(db, applied, client, options, answers).run(judges, runs)
         except KeyboardInterrupt:
             answers.save()
             raise
         answers.save()
-    [(runs,)] = db.rows("SELECT count(*) FROM suite_runs")
+    if forecast:
+        forecast.price(client)
     computed: dict[str, dict[str, int]] = {judge.name: {} for judge in judges}
     for (name, status), count in answers.counts.items():
         computed[name][status] = count
-    reused = runs * len(applied.judges) - sum(lacking.values())
-    return Judged(applied.suite.id, runs, computed, reused, answers.errors, [*applied.suite.warnings, *applied.notes])
-
-
-def _answer(db: Database, applied: Applied, judges: Sequence[ReadyJudge], answers: Answers) -> None:
-    db.keep("todo", "SELECT judge, run_id, reading_id FROM pending JOIN suite_runs USING (run_id)")
-    for judge in judges:
-        if judge.spec.condition and not judge.condition_reads_run:
-            _settle(db, answers, _ruled_out_by_case(db, judge))
-        if judge.spec.step:
-            _settle(db, answers, _narrow_to_step(db, judge))
-    if in_workers := [judge for judge in judges if judge.engine == "python" or judge.condition_reads_run]:
-        from rejudge.judges.python import judge_with_python
-
-        _settle(db, answers, judge_with_python(db, applied.suite, in_workers, answers))
-    for judge in judges:
-        if judge.engine == "sql":
-            judge_with_sql(db, judge, answers)
-        elif judge.engine == "unavailable":
-            kind = "builtin model" if judge.spec.builtin else "SQL-plus-Python" if judge.sql else judge.spec.kind
-            for (run_id,) in db.rows("SELECT run_id FROM todo WHERE judge = $judge", judge=judge.name):
-                answers.add(judge.name, run_id, broken(f"this version of rejudge cannot run {kind} judges"))
-
-
-def _settle(db: Database, answers: Answers, settled: Sequence[tuple[str, str, Answer]]) -> None:
-    """Record answers that make running the judge needless."""
-    if settled:
-        for judge, run_id, answer in settled:
-            answers.add(judge, run_id, answer)
-        db.load("settled", _SETTLED.from_tuples([one[:2] for one in settled]))
-        db.keep("todo", "FROM todo ANTI JOIN settled USING (judge, run_id)")
-
-
-def _ruled_out_by_case(db: Database, judge: ReadyJudge) -> list[tuple[str, str, Answer]]:
-    settled = []
-    for as_json, exact, run_ids in db.rows(
-        """SELECT annotations, annotations_yaml, list(run_id) FROM todo JOIN suite_runs r USING (run_id)
-        LEFT JOIN suite_cases c USING (case_id, case_version) WHERE judge = $judge GROUP BY ALL""",
-        judge=judge.name,
-    ):
-        if answer := unless_applies(judge.spec.condition or "", annotations=annotations_from(as_json, exact)):
-            settled += [(judge.name, run_id, answer) for run_id in run_ids]
-    return settled
-
-
-def _narrow_to_step(db: Database, judge: ReadyJudge) -> list[tuple[str, str, Answer]]:
-    """Point the judge at the trace of its step, in place of the run's own."""
-    db.keep(
-        "todo",
-        """SELECT judge, run_id, if(judge = $judge, s.reading_id, t.reading_id) AS reading_id FROM todo t LEFT JOIN (
-            SELECT run_id, r.reading_id FROM (SELECT run_id, unnest(steps, recursive := true) FROM suite_runs)
-            JOIN live.readings r USING (trace_id) WHERE step = $step) s USING (run_id)""",
-        judge=judge.name,
-        step=judge.spec.step,
+    warnings = [*applied.suite.warnings, *applied.notes, *answers.warnings]
+    reused = wanted - sum(lacking.values())
+    return Judged(
+        applied.suite.id, runs, computed, reused, answers.errors, warnings, client.calls, client.spent_usd, forecast
     )
-    absent = Answer("missing", reason=f"the run has no log of step '{judge.spec.step}'")
-    return [(judge.name, run_id, absent) for (run_id,) in db.rows("SELECT run_id FROM todo WHERE reading_id IS NULL")]
+
+
+@dataclass
+class _Pass:
+    db: Database
+    applied: Applied
+    client: Client
+    options: JudgeOptions
+    answers: Answers
+
+    def run(self, judges: Sequence[ReadyJudge], runs: int) -> Forecast | None:
+        db, answers = self.db, self.answers
+        if self.options.dry_run:
+            judges = [judge for judge in judges if judge.engine in ASKS_MODEL]
+        if not judges:
+            return Forecast() if self.options.dry_run else None
+        # Workers that will surely be needed start now, and do their imports while the SQL judges run.
+        sure = any(judge.engine in ("python", "command") for judge in judges)
+        with PerRun(self.applied.suite, runs, start_now=sure) as workers:
+            db.keep(
+                "todo", "SELECT slot, judge, run_id, reading_id, partner FROM pending JOIN suite_runs USING (run_id)"
+            )
+            settle_beforehand(db, answers, judges)
+            if self.options.no_llm:
+                judges = [judge for judge in judges if judge.engine not in (*ASKS_MODEL, "agent")]
+            settle(db, answers, [one for judge in judges for one in unusable(db, judge)])
+            for judge in judges:
+                if judge.engine == "sql" and not judge.condition_reads_run:
+                    judge_with_sql(db, judge, answers)
+            forecast = self._one_run_at_a_time(workers, judges)
+        for judge in judges:
+            if judge.engine == "sql" and judge.condition_reads_run:
+                judge_with_sql(db, judge, answers)
+            elif judge.engine == "reward":
+                answers.save()
+                keep_standing(db, self.applied, self.options.rivals)
+                judge_rewards(db, judge, self.applied.judges, answers)
+        return forecast
+
+    def _one_run_at_a_time(self, workers: PerRun, judges: Sequence[ReadyJudge]) -> Forecast | None:
+        db, answers = self.db, self.answers
+        by_slot = {judge.slot: judge for judge in judges if judge.engine in _IN_WORKERS or judge.condition_reads_run}
+        if not by_slot:
+            return None
+        pairs = db.rows(
+            "SELECT slot, run_id, partner FROM todo WHERE partner IS NOT NULL AND slot IN $slots", slots=list(by_slot)
+        )
+        asking = Asking(self.client, answers, {pair[:2]: pair[2] for pair in pairs}, self.options.dry_run)
+        for judge in by_slot.values():
+            answers.warn(judge.name, judge.rubric.warnings if judge.rubric else ())
+        db.keep(
+            "to_visit",
+            """SELECT slot, run_id, reading_id FROM todo
+            UNION ALL SELECT slot, partner, reading_id FROM todo WHERE partner IS NOT NULL""",
+        )
+        ruled_out: list[Settled] = []
+        for slot, run_id, result in workers.results(db, list(by_slot.values()), "to_visit"):
+            judge = by_slot[slot]
+            if result is None:
+                continue
+            if isinstance(result, Prompt) or judge.engine in ASKS_MODEL:
+                asking.add(judge, run_id, result)
+            elif judge.engine in _IN_WORKERS:
+                answers.add(judge.name, run_id, result)
+            else:
+                ruled_out.append((judge.name, run_id, result))
+        settle(db, answers, ruled_out)
+        if any(judge.engine in ASKS_MODEL for judge in by_slot.values()):
+            answers.save()  # Before the slow part, which may be killed.
+        asking.finish()
+        return asking.forecast

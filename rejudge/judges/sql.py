@@ -42,8 +42,8 @@ def query_in_batches(db: Database, judge: ReadyJudge) -> Iterator[pa.Table | Que
         "queued",
         """SELECT run_id, t.reading_id, revision, share, case_id, case_version, round,
             row_number() OVER (ORDER BY round, t.reading_id) - 1 AS place
-        FROM suite_runs r JOIN todo t USING (run_id) WHERE judge = $judge""",
-        judge=judge.name,
+        FROM suite_runs r JOIN todo t USING (run_id) WHERE slot = $slot""",
+        slot=judge.slot,
     )
     spans = db.rows(f"SELECT min(place), max(place) + 1 FROM queued GROUP BY round, place // {BATCH_RUNS}")
     spare_queries = SEARCH_QUERIES
@@ -102,7 +102,7 @@ def _answers(db: Database, judge: ReadyJudge, result: pa.Table) -> pa.Table:
         f"""WITH given AS (
             SELECT {", ".join(columns)}, count(*) OVER (PARTITION BY run_id) AS row_count FROM result
             QUALIFY row_number() OVER (PARTITION BY run_id) = 1)
-        SELECT $judge AS judge, run_id, flag, number, data, evidence, by_case,
+        SELECT $judge AS judge, run_id, flag, number, data, evidence, by_case, NULL::VARCHAR AS recorded_by,
             CASE WHEN row_count > 1 THEN 'error' WHEN status IN ('skipped', 'missing', 'error') THEN status END
                 AS status,
             if(row_count > 1, 'the query gave ' || row_count || ' rows for this run: group by run_id', reason) AS reason

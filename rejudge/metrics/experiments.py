@@ -16,13 +16,14 @@ class Chosen:
     name: str
     location: str
     left_out: list[dict[str, Any]]
+    threshold: float | None
 
 
 def choose_experiment(db: Database, among: Collection[str], name: str | None, runs: str = "suite_members") -> Chosen:
     """The one with this name or id, else the newest by its runs' start."""
     db.load_keys("among", among)
     rows = db.rows(
-        f"""SELECT experiment_id, name, location, left_out FROM (
+        f"""SELECT experiment_id, name, location, left_out, threshold FROM (
             SELECT *, regexp_replace(name, '@\\d+$', '') AS label FROM live.experiment_facts
             SEMI JOIN among ON key = experiment_id) e
         LEFT JOIN (SELECT experiment_id, max(ran_at) AS ran_at FROM {runs} GROUP BY ALL) USING (experiment_id)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from rejudge.metrics.tallies import Tally
@@ -12,14 +12,15 @@ from rejudge.wording import count, percent
 Decision = Literal["pass", "fail", "inconclusive"]
 EXIT_STATUS: dict[Decision, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 _WORST_FIRST: tuple[Decision, ...] = ("fail", "inconclusive", "pass")
-_TOLERANCE = 1e-9
+TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
 class Check:
     """One threshold, on one arm."""
 
-    judge: str
+    judge: str | None
+    """None for the threshold that every case must reach."""
     arm: str
     threshold: str
     required: float
@@ -45,7 +46,13 @@ class Gaps:
     left_out: int
 
 
-def decide(judges: Sequence[Judge], thresholds: Mapping[str, Threshold], tallies: Sequence[Tally], gaps: Gaps) -> Gate:
+def decide(
+    judges: Sequence[Judge],
+    thresholds: Mapping[str, Threshold],
+    tallies: Sequence[Tally],
+    gaps: Gaps,
+    on_cases: Sequence[Check] = (),
+) -> Gate:
     """`tallies` are those of the arms that are gated."""
     specs = {judge.name: judge for judge in judges}
     checks = [
@@ -54,16 +61,16 @@ def decide(judges: Sequence[Judge], thresholds: Mapping[str, Threshold], tallies
         if tally.judge in thresholds
         for check in _checks(specs[tally.judge], thresholds[tally.judge], tally, gaps)
     ]
-    checks.sort(key=lambda check: _WORST_FIRST.index(check.decision))
+    checks = sorted([*on_cases, *checks], key=lambda check: _WORST_FIRST.index(check.decision))
     several_arms = len({tally.arm for tally in tallies}) > 1
     findings: list[tuple[Decision, str]] = [
-        (check.decision, f"{check.judge}{f' ({check.arm})' if several_arms else ''}: {check.reason}")
+        (check.decision, f"{check.judge or 'cases'}{f' ({check.arm})' if several_arms else ''}: {check.reason}")
         for check in checks
         if check.decision != "pass"
     ]
     if gaps.left_out:
         findings.append(("inconclusive", f"{count(gaps.left_out, 'file')} could not be read, and may have held runs"))
-    if not thresholds:
+    if not thresholds and not on_cases:
         findings += (("inconclusive", reason) for reason in _unknowns_without_thresholds(tallies, gaps))
     reached = {"pass", *(decision for decision, _ in findings)}
     decision = next(decision for decision in _WORST_FIRST if decision in reached)
@@ -71,8 +78,10 @@ def decide(judges: Sequence[Judge], thresholds: Mapping[str, Threshold], tallies
 
 
 def _unknowns_without_thresholds(tallies: Sequence[Tally], gaps: Gaps) -> Iterator[str]:
-    if not any(tally.n + tally.labels for tally in tallies):
+    if not any(tally.n + tally.labels for tally in tallies if not tally.is_leak_check):
         yield "no judge gave a verdict on a completed run"
+    if leaks := sum(tally.failed for tally in tallies if tally.is_leak_check):
+        yield f"{count(leaks, 'run')} saw the answer key"
     for arm in dict.fromkeys(tally.arm for tally in tallies):
         own = [tally for tally in tallies if tally.arm == arm]
         unknowns = _listed(
@@ -88,8 +97,12 @@ def _unknowns_without_thresholds(tallies: Sequence[Tally], gaps: Gaps) -> Iterat
 
 def _checks(judge: Judge, threshold: Threshold, tally: Tally, gaps: Gaps) -> Iterator[Check]:
     for name, required in threshold.model_dump(exclude_none=True).items():
-        if name == "min_win_rate":
-            outcome: tuple[Decision, str] = ("inconclusive", "min_win_rate checked nothing: no pairs were compared")
+        if name == "min_win_rate" and judge.kind != "pairwise":
+            outcome: tuple[Decision, str] = ("inconclusive", "min_win_rate checked nothing: it compares no pairs")
+        elif name == "min_win_rate":
+            as_passes = replace(tally, passed=tally.wins, failed=tally.numbers - tally.wins, numbers=0)
+            decision, reason = _minimum(judge, as_passes, required, True, threshold.max_error_rate, gaps)
+            outcome = decision, reason.replace(" passed ", " won ")
         elif name == "max_error_rate":
             outcome = _error_rate(tally, required)
         else:
@@ -98,7 +111,7 @@ def _checks(judge: Judge, threshold: Threshold, tally: Tally, gaps: Gaps) -> Ite
 
 
 def _forgivable(tally: Tally, rate: float | None) -> int:
-    return math.floor((rate or 0) * (tally.n + tally.labels + tally.errors + tally.missing) + _TOLERANCE)
+    return math.floor((rate or 0) * (tally.n + tally.labels + tally.errors + tally.missing) + TOLERANCE)
 
 
 def _error_rate(tally: Tally, allowed: float) -> tuple[Decision, str]:
@@ -131,9 +144,9 @@ def _minimum(
         stated = f"{tally.passed} of {n} passed ({percent(total / n, required)}), needs {percent(required)}"
     else:
         stated = f"the mean of {n} is {total / n:.4g}, needs {required:g}"
-    if worst >= required - _TOLERANCE:
+    if worst >= required - TOLERANCE:
         return "pass", stated
-    if best < required - _TOLERANCE:
+    if best < required - TOLERANCE:
         return "fail", stated
     errors = min(broken, tally.errors)
     unknowns = _listed(errors, broken - errors, tally.unjudged, tally.failed_runs, absent, gaps.left_out, unusable)

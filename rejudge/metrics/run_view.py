@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from rejudge.errors import RejudgeError, nearest
 from rejudge.store.database import Database, Scope
+from rejudge.store.lookup import RunFinder
 from rejudge.store.views import quoted
-
-_SHORTEST_ID = 4
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,9 @@ class RunView:
 
 def view_run(db: Database, wanted: str) -> RunView:
     """`wanted` is a run's id or the start of it, a case (in its newest experiment), or `experiment/case`."""
-    run = _find(db, wanted)
+    run_id, experiment = RunFinder(db).find(wanted)
+    details = "SELECT * EXCLUDE (steps, record, share, ran_at) FROM live.run_details"
+    [run] = db.dicts(f"{details} WHERE run_id = $id AND experiment = $name", id=run_id, name=experiment)
     reading_id = run.pop("reading_id")
     subject = f"SELECT {quoted(run['run_id'])} AS run_id, {quoted(reading_id)} AS reading_id, 0 AS share"
     scope = Scope(overrides={"subject": f"{subject}, {run.pop('revision')} AS revision"}, reading_ids=[reading_id])
@@ -37,27 +37,3 @@ def view_run(db: Database, wanted: str) -> RunView:
             LEFT JOIN tool_calls c ON c.seq = e.seq ORDER BY e.seq"""
         ),
     )
-
-
-def _find(db: Database, wanted: str) -> dict[str, Any]:
-    matches = db.dicts(
-        f"""SELECT * EXCLUDE (steps, record, share, ran_at) FROM live.run_details
-        WHERE $wanted IN (case_id, experiment || '/' || case_id)
-            OR (length($wanted) >= {_SHORTEST_ID} AND run_id ^@ $wanted)
-        ORDER BY ran_at DESC, recorded_at DESC""",
-        wanted=wanted,
-    )
-    if not matches:
-        meant = nearest(
-            wanted, [case_id for (case_id,) in db.rows("SELECT DISTINCT case_id FROM live.runs LIMIT 5000")]
-        )
-        hint = f"Did you mean '{meant}'?" if meant else 'List them with: rejudge sql "SELECT run_id, case_id FROM runs"'
-        raise RejudgeError(f"There is no run or case '{wanted}' in {db.folder.path}. {hint}")
-    newest = matches[0]["experiment"]
-    runs: dict[str, dict[str, Any]] = {
-        run["run_id"]: run for run in reversed(matches) if run["experiment"] == newest or run["case_id"] != wanted
-    }
-    if len(runs) > 1:
-        lines = sorted(f"  {id[:10]}  {r['case_id']}  {r['arm']}  trial {r['trial']}" for id, r in runs.items())
-        raise RejudgeError("\n".join([f"'{wanted}' is {len(runs)} runs. Give one of these ids:", *lines[:20]]))
-    return next(iter(runs.values()))

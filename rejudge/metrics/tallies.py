@@ -26,6 +26,8 @@ class Tally:
     failed_runs: int = 0
     """Runs that did not complete, and to which the judge might have applied."""
     commonest_label: str | None = None
+    wins: int = 0
+    is_leak_check: bool = False
 
     @property
     def n(self) -> int:
@@ -46,7 +48,8 @@ def tallies(db: Database) -> list[Tally]:
                 count(*) FILTER (state = 'missing'), count(*) FILTER (state = 'error'),
                 count(*) FILTER (state = 'unjudged'),
                 count(*) FILTER (outcome = 'operational_failure' AND by_case IS NOT true),
-                mode(data ->> '$' ORDER BY data) FILTER (state = 'scored' AND json_type(data) = 'VARCHAR')
+                mode(data ->> '$' ORDER BY data) FILTER (state = 'scored' AND json_type(data) = 'VARCHAR'),
+                count(*) FILTER (state = 'scored' AND engine = 'pairwise' AND value = 1), bool_or(is_leak_check)
             FROM (SELECT *, if(outcome = 'completed', coalesce(status, 'unjudged'), NULL) AS state FROM counted)
             GROUP BY judge, arm"""
         )
@@ -64,7 +67,7 @@ def case_scores(db: Database) -> pa.Table:
             SELECT case_id, arm, outcome, sum(weight * value) FILTER (counts) / nullif(sum(weight) FILTER (counts), 0)
                 AS score
             FROM (SELECT *, outcome = 'completed' AND status IN ('pass', 'fail') AS counts FROM counted)
-            JOIN suite_judges USING (judge) GROUP BY run_id, case_id, arm, outcome)
+            GROUP BY run_id, case_id, arm, outcome)
         GROUP BY case_id, arm ORDER BY case_id, arm"""
     )
 

@@ -31,7 +31,9 @@ def summary(findings: Findings) -> dict[str, Any]:
 
 
 def _judge(tally: Tally) -> dict[str, Any]:
-    counts = {name: value for name, value in asdict(tally).items() if name not in ("judge", "arm", "total")}
+    counts = {
+        name: value for name, value in asdict(tally).items() if name not in ("judge", "arm", "total", "is_leak_check")
+    }
     return {
         "judge": tally.judge,
         "arm": tally.arm,

@@ -10,12 +10,13 @@ from rejudge.reports.text import coloured, dim, heading, one_line, table, wrappe
 from rejudge.wording import count, percent, some
 
 EXAMPLES = 3
+MOST_ROWS = 24
 FEWEST_GROUPS, MOST_GROUPS = 3, 6
 _MARKS = {"pass": "✓", "fail": "✗", "inconclusive": "?"}
 
 
 def render(findings: Findings) -> str:
-    sections = (_decision, _judges, _problems, _runs, _notes)
+    sections = (_decision, _cases, _judges, _problems, _runs, _notes)
     blocks = ("\n".join(section(findings)) for section in sections)
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -47,11 +48,34 @@ def _arm(arm: dict[str, Any]) -> str:
     return f"{completed}, {'at least ' if arm['runs_without_cost'] else ''}${arm['cost_usd']:,.2f}"
 
 
+def _gates_cases(findings: Findings) -> bool:
+    return any(check.judge is None for check in findings.gate.checks)
+
+
+def _cases(findings: Findings) -> Iterator[str]:
+    """The lowest first, each with a column for every arm."""
+    if not _gates_cases(findings):
+        return
+    arms = sorted(findings.arms["arm"].to_pylist(), key=lambda arm: arm == findings.baseline)
+    scores: dict[str, dict[str, str]] = {}
+    for case in sorted(findings.cases.to_pylist(), key=lambda case: (case["arm"] != arms[0], case["score"] or 0)):
+        score = "-" if case["score"] is None else f"{case['score']:.2f}"
+        scores.setdefault(case["case_id"], {})[case["arm"]] = score + dim(" flaky") * case["flaky"]
+    rows = [[f"  {_safe(case, 60)}", *(own.get(arm, "") for arm in arms)] for case, own in scores.items()]
+    yield from table(["  case", *(map(_safe, arms) if len(arms) > 1 else ["score"])], rows[:MOST_ROWS])
+    if len(rows) > MOST_ROWS:
+        yield dim(f"  and {count(len(rows) - MOST_ROWS, 'more case')}, none lower")
+
+
 def _judges(findings: Findings) -> Iterator[str]:
     several_arms = len({tally.arm for tally in findings.tallies}) > 1
+    # Where the gate is on cases, a long list of their judges would only push that answer off the screen.
+    brief = _gates_cases(findings) and len(findings.tallies) > MOST_ROWS // 3
     rows = []
     for tally in findings.tallies:
         checks = [check for check in findings.gate.checks if (check.judge, check.arm) == (tally.judge, tally.arm)]
+        if not checks and (brief or (tally.is_leak_check and not tally.failed + tally.errors)):
+            continue
         mark = coloured(_MARKS[checks[0].decision], checks[0].decision) if checks else " "
         needs = [
             f"{check.required:g}" if check.threshold == "min_mean" else percent(check.required)
@@ -61,13 +85,15 @@ def _judges(findings: Findings) -> Iterator[str]:
         arm = [_safe(tally.arm, 30)] if several_arms else []
         rows.append([f"{mark} {_safe(tally.judge, 50)}", *arm, *_result(tally), ", ".join(needs), _uncounted(tally)])
     header = ["  judge", *["arm"] * several_arms, "result", "", "needs", "not counted"]
-    yield from table(header, rows, right={1 + several_arms, 3 + several_arms})
+    yield from table(header, rows, right={1 + several_arms, 3 + several_arms}) if rows else ()
 
 
 def _result(tally: Tally) -> tuple[str, str]:
     if tally.mean is None:
         label = f"mostly {_safe(tally.commonest_label, 20)}" if tally.commonest_label else ""
         return "-", f"{count(tally.labels, 'label')} {label}".strip() if tally.labels else ""
+    if tally.commonest_label in ("win", "tie", "loss"):
+        return percent(tally.wins / tally.n, tally.wins / tally.n), f"won {tally.wins:,} of {tally.n:,}"
     if tally.numbers:
         return f"{tally.mean:.4g}", f"mean of {tally.n:,}"
     return percent(tally.mean, tally.mean), f"{tally.passed:,} of {tally.n:,}"
@@ -85,7 +111,8 @@ def _uncounted(tally: Tally) -> str:
 
 def _problems(findings: Findings) -> Iterator[str]:
     """Those that decided the gate come first."""
-    order = [check.judge for check in findings.gate.checks if check.decision != "pass"]
+    order = [tally.judge for tally in findings.tallies if tally.is_leak_check]
+    order += [check.judge for check in findings.gate.checks if check.decision != "pass" and check.judge]
     deciding = set(order)
     order += [tally.judge for tally in findings.tallies]
     groups: dict[tuple[str, str], list[dict[str, Any]]] = {}

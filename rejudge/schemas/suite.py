@@ -18,11 +18,23 @@ def _not_true_or_false(value: Any) -> Any:
 
 Number = Annotated[float, BeforeValidator(_not_true_or_false), Field(allow_inf_nan=False)]
 Share = Annotated[Number, Field(ge=0, le=1)]
-Kind = Literal["builtin", "sql", "check", "module", "command", "agent", "prompt", "pairwise"]
+Kind = Literal["builtin", "sql", "check", "module", "command", "agent", "prompt", "pairwise", "reward"]
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True, validate_by_name=True)
+
+
+class Reward(Model):
+    """One number from 0 to 1 for each run, made of the other judges' verdicts."""
+
+    judge: str | None = None
+    normalize: bool = False
+    formula: str | None = None
+    weights: dict[str, Annotated[Number, Field(ge=0)]] = {}
+    raw: list[str] = []
+    score_range: tuple[Number, Number] | None = None
+    gate: bool | None = None
 
 
 class Judge(Model):
@@ -45,6 +57,7 @@ class Judge(Model):
     module: str | None = None
     function: str | None = None
     command: str | list[str] | None = None
+    reward: Reward | None = None
     agent: dict[str, Any] | None = None
     llm_rubric: str | None = None
     prompt: str | None = None
@@ -52,19 +65,31 @@ class Judge(Model):
     context: list[str] | str = []
     model: str | None = None
     samples: Annotated[int, Field(ge=1, le=99)] = 1
+    reply_schema: dict[str, Any] | str | None = Field(default=None, alias="schema")
+    """A JSON Schema for the model's reply, or the file that holds one."""
+    pass_if: str | None = None
+    pairwise: bool = False
+    prepare: str | None = None
+    """`module:function` that gives a prompt more variables, from `outputs` and the judge's arguments."""
+
+    cases: tuple[str, ...] | None = None
+    """The only cases that it judges. Judges of different cases may share a name."""
+    recorded_as: str | None = None
+    """The hash under which another tool's result records this very definition."""
 
     @property
     def kind(self) -> Kind | None:
         asks_model = self.llm_rubric or self.prompt or self.prompt_file
         kinds: tuple[tuple[Kind, object], ...] = (
-            ("pairwise", self.name == "pairwise"),
+            ("pairwise", self.pairwise or self.name == "pairwise"),
             ("builtin", self.builtin),
             ("check", self.check),
             ("agent", asks_model and self.agent is not None),
             ("prompt", asks_model),
             ("module", self.module),
-            ("sql", self.sql),
             ("command", self.command),
+            ("sql", self.sql),
+            ("reward", self.reward),
         )
         return next((kind for kind, present in kinds if present), None)
 
@@ -88,6 +113,19 @@ class Threshold(Model):
     max_error_rate: Share | None = None
 
 
+class Defaults(Model):
+    """Values for options that the command line leaves out."""
+
+    layout: str | None = None
+    baseline: str | None = None
+    threshold: Share | None = None
+    trials: Annotated[int, Field(ge=1, le=1000)] | None = None
+    no_llm: bool | None = None
+    batch: bool | None = None
+    max_cost: Annotated[Number, Field(ge=0)] | None = None
+    concurrency: Annotated[int, Field(ge=1, le=256)] | None = None
+
+
 @dataclass(frozen=True)
 class Case:
     input: Any
@@ -109,6 +147,7 @@ class CaseSource:
     fingerprint: str | None
     """Equal only if the case is. None if it cannot be told without loading."""
     load: Callable[[], Case]
+    has_key: bool = False
 
 
 @dataclass(frozen=True)
@@ -129,8 +168,15 @@ class Suite:
     """Turns a run's own copy of its input into the input and its `input_hash`."""
     capture: Capture = field(default_factory=Capture)
     runs: str | None = None
-    baseline: str | None = None
-    layout: str | None = None
+    defaults: Defaults = field(default_factory=Defaults)
+    case_threshold: float | None = None
+    """The score that every case needs, where the dialect gates on cases and nothing else sets it."""
+    majority: bool = False
+    """Whether a case passes when more than half of its trials do, unless a threshold is given."""
+    key_paths: tuple[str, ...] = ()
+    """Globs of what the agent must not see. With any, `answer_key_leak` judges every run unasked."""
+    task: object = None
+    """What a runner needs to make the suite's runs, for a dialect that has one."""
     usual_runs: tuple[Path, ...] = ()
     """Where its runs are looked for when no path is given, best place first."""
     warnings: tuple[str, ...] = ()

@@ -23,6 +23,8 @@ class Answer(NamedTuple):
     """The `seq` of the events that show it."""
     by_case: bool = False
     """The case alone decided it, so it would hold had the run gone any other way."""
+    recorded_by: str | None = None
+    """The other tool whose verdict this is."""
 
 
 def broken(reason: str) -> Answer:
@@ -39,4 +41,5 @@ ANSWERS = table_of(
     reason=TEXT,
     evidence=pa.list_(INT),
     by_case=BOOL,
+    recorded_by=TEXT,
 )

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import duckdb
@@ -37,8 +38,12 @@ class _ConflictError(Exception):
 
 
 class Database:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, as_of: datetime | None = None) -> None:
         self.folder = folder
+        self.as_of = as_of
+        """Facts recorded later are out of sight, but for tombstones."""
+        self.rehearsing = False
+        """While true, staged rows stay staged: nothing is committed."""
         self.snapshot = read_snapshot(folder)
         self._staged: dict[str, pa.Table] = {}
         self._written: list[Segment] = []
@@ -137,7 +142,7 @@ class Database:
         self._written.append(write_segment(self.folder, table, stamped(rows, self.snapshot.next_time())))
 
     def commit(self, action: str, depends_on: Collection[str] = ()) -> None:
-        if not self._staged and not self._written:
+        if self.rehearsing or not (self._staged or self._written):
             return
         self.folder.prepare()
         now = self.snapshot.next_time()
@@ -176,7 +181,8 @@ class Database:
         parts = [f"FROM staged_{table}"] if table in self._staged else []
         if segments:
             paths = ", ".join(quoted(f"{self.folder.path}/{segment.path}") for segment in segments)
-            parts.append(f"FROM read_parquet([{paths}], hive_partitioning = false)")
+            until = f" WHERE recorded_at <= '{self.as_of}'" if self.as_of and table != "tombstones" else ""
+            parts.append(f"FROM read_parquet([{paths}], hive_partitioning = false){until}")
         return " UNION ALL BY NAME ".join(parts) or no_rows(table)
 
     @contextmanager

@@ -29,14 +29,16 @@ FROM (
         run_id, experiment_id, e.name AS experiment, m.source_path, m.recorded_at,
         f.case_id, f.arm, f.trial, f.attempt, f.exit_code, f.share, f.steps, f.record,
         f.shares AS batch_size, f.shares - 1 - f.share AS spare,
-        r.reading_id, r.revision, r.format, r.dry_run, r.started_at, r.turns, r.final_text, r.stop_reason,
+        r.reading_id, r.revision, r.format, r.dry_run, r.started_at, r.turns, r.final_text,
         r.bad_lines, r.damage, r.records_tools, r.last_seq, r.session_id, r.cwd,
+        coalesce(f.stated_stop_reason, r.stop_reason) AS stop_reason,
         coalesce(r.model, f.stated_model) AS model,
         coalesce(r.started_at, m.modified_at) AS ran_at,
         CASE
             WHEN f.stated_failure = 'timeout' THEN 'timeout'
-            WHEN r.format = 'text' AND f.exit_code = 0 THEN NULL
-            -- An agent that stops at its own limit exits with 1, but that is its result.
+            -- An agent that stops at its own limit, or breaks a mock's guard, exits with 1. That is its result.
+            WHEN f.stated_stop_reason IS NOT NULL THEN NULL
+            WHEN r.format = 'text' AND (f.exit_code = 0 OR f.stated_failure IS NOT NULL) THEN f.stated_failure
             WHEN r.stop_reason IN ('max_turns', 'max_cost') THEN r.failure_code
             ELSE coalesce(r.failure_code, f.stated_failure)
         END AS failure_code,
@@ -108,7 +110,8 @@ SELECT * FROM raw.suite_versions QUALIFY row_number() OVER (PARTITION BY suite O
 SELECT * FROM raw.cases QUALIFY row_number() OVER (PARTITION BY suite, case_id, task_hash ORDER BY recorded_at DESC) = 1
 
 -- view: cases
-SELECT suite, case_id, input::JSON AS input, annotations::JSON AS annotations, case_version, task_hash, key_hash
+SELECT suite, case_id, input::JSON AS input, annotations::JSON AS annotations, case_version, task_hash, key_hash,
+    misplaced_keys
 FROM live.case_facts WHERE current
 
 -- view: bindings
@@ -118,23 +121,30 @@ SELECT * FROM raw.bindings QUALIFY row_number() OVER (PARTITION BY suite, run_id
 SELECT run_id, b.suite, j.judge, j.judge_version, v.* EXCLUDE (run_id, suite, judge, judge_version)
 FROM live.bindings b
 JOIN live.subject s USING (run_id)
-JOIN (SELECT suite, unnest(judges, recursive := true) FROM live.suite_facts) j USING (suite)
+JOIN (SELECT run_id, case_id FROM raw.runs) USING (run_id)
+JOIN (SELECT suite, unnest(judges, max_depth := 2) FROM live.suite_facts) j USING (suite)
 JOIN raw.verdicts v USING (run_id, revision, judge_version, case_version)
-WHERE b.active
+WHERE b.active AND (j.cases IS NULL OR case_id IN j.cases)
 QUALIFY row_number() OVER (PARTITION BY b.suite, run_id, j.judge ORDER BY v.recorded_at DESC) = 1
 
 -- view: verdicts
 SELECT run_id, suite, judge, judge_version, status, value, data::JSON AS data, reason, evidence, case_version, recorded_at
 FROM live.verdict_details
 
+-- view: recorded_verdicts
+-- What other tools' results said.
+SELECT * FROM raw.verdicts WHERE judge_version ^@ 'recorded'
+QUALIFY row_number() OVER (PARTITION BY run_id, judge ORDER BY recorded_at DESC) = 1
+
 -- view: verdict_history
 SELECT
     run_id, suite, judge, judge_version, status, value, data::JSON AS data, reason, evidence, case_version, recorded_at,
-    revision, recorded_by
+    revision, recorded_by, partner
 FROM raw.verdicts v ANTI JOIN raw.tombstones t USING (run_id)
 
 -- view: labels
 SELECT * REPLACE (data::JSON AS data) FROM raw.labels l ANTI JOIN raw.tombstones t USING (run_id)
+QUALIFY row_number() OVER (PARTITION BY run_id, judge ORDER BY recorded_at DESC) = 1
 
 -- view: measurements
 SELECT * REPLACE (data::JSON AS data) FROM raw.measurements m ANTI JOIN raw.tombstones t USING (run_id)

@@ -33,7 +33,8 @@ class Dataset:
             input, key = (_read(f"{entry.path}/{name}") if name in names else b"" for name in (_INPUT, _ANNOTATIONS))
             self_contained = set(names) <= {_INPUT, _ANNOTATIONS} and b"../" not in key + input
             fingerprint = digest_of(b"%s%d:%s%s" % (settings, len(input), input, key)) if self_contained else None
-            cases[entry.name] = CaseSource(fingerprint, partial(self._load, entry.path, names, input, key))
+            load = partial(self._load, entry.path, names, input, key)
+            cases[entry.name] = CaseSource(fingerprint, load, bool(key.strip()) or b"expected_" in input)
         return cases
 
     def hash_input(self, data: bytes, name: str = _INPUT) -> tuple[Any, str]:

@@ -1,20 +1,20 @@
 """agent-eval-harness's eval.yaml, which with our own keys is the native suite."""
 
+import builtins
 import os
 import posixpath
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from rejudge.errors import RejudgeError, suggest
 from rejudge.schemas.capture import Capture
-from rejudge.schemas.suite import Judge, Model, Suite, Threshold
+from rejudge.schemas.suite import CaseSource, Defaults, Judge, Model, Reward, Suite, Threshold
 from rejudge.suites.dataset import Dataset
 from rejudge.suites.problems import JudgeCheck, Problems
 from rejudge.suites.project import Project
 from rejudge.yaml_file import YamlFile, as_json
-
-USUAL_PLACES = ("eval.yaml", "eval/*.yaml", "eval/*/eval.yaml")
 
 # Blocks that scoring reads little or nothing of. Their keys are listed so that a stray one gets its warning.
 _BLOCKS = {
@@ -39,8 +39,10 @@ class _File(Model):
     description: Any = None
     skill: str | None = None
     runs: str | bool | None = None
-    baseline: str | None = None
-    layout: str | None = None
+    defaults: dict[Any, Any] = {}
+    reward: dict[Any, Any] | None = None
+    models: dict[Any, Any] = {}
+    permissions: dict[Any, Any] = {}
     execution: dict[Any, Any] = {}
     dataset: dict[Any, Any] = {}
     traces: dict[Any, Any] = {}
@@ -50,15 +52,19 @@ class _File(Model):
     thresholds: dict[str, Any] = {}
 
 
-_TOP_KEYS = (*_File.model_fields, *_BLOCKS, "generation", "reward", "arms", "trials")
+_TOP_KEYS = (*_File.model_fields, *_BLOCKS, "generation", "arms", "trials")
 
 
-def find_in(folder: Path) -> list[Path]:
-    own = folder / "eval.yaml"
-    return [own] if own.is_file() else [path for place in USUAL_PLACES[1:] for path in sorted(folder.glob(place))]
+def find(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path] if path.suffix != ".json" and path.name not in ("case.yaml", "prompt.md") else []
+    if (path / "eval.yaml").is_file():
+        return [path / "eval.yaml"]
+    return [one for place in ("eval/*.yaml", "eval/*/eval.yaml") for one in sorted(path.glob(place))]
 
 
-def load(given: Path, check_judge: JudgeCheck) -> Suite:
+def load(given: Path, check_judge: JudgeCheck, beside: Sequence[Judge] = ()) -> Suite:
+    """`beside` are the judges of the suite that this file adds to, if it is a rejudge.yaml."""
     source = YamlFile(given.read_bytes(), str(given))
     if not isinstance(source.value, dict):
         raise RejudgeError(f"{given} is not a suite: it should be YAML with a `judges:` list.")
@@ -67,7 +73,7 @@ def load(given: Path, check_judge: JudgeCheck) -> Suite:
     for name, keys in _BLOCKS.items():
         problems.unknown_keys([name], source.value.get(name), keys.split())
     file = problems.validated([], source.value, _File)
-    if file is not None and not file.judges:
+    if file is not None and not file.judges and not beside:
         problems.error(["judges"], "the suite has no judges. Add a `judges:` list.")
     if file is None:
         problems.raise_errors()
@@ -75,8 +81,11 @@ def load(given: Path, check_judge: JudgeCheck) -> Suite:
 
     path = given.parent.resolve() / given.name
     project = Project.of(path)
-    judges = _judges(file, problems, check_judge)
-    thresholds = _thresholds(file, problems)
+    judges = _judges(file, problems, check_judge, {judge.name for judge in beside})
+    names = [str(block["name"]) for block in file.judges if isinstance(block, dict) and "name" in block]
+    names += dict.fromkeys(judge.name for judge in beside)
+    judges += _reward(file, problems, names)
+    thresholds = _thresholds(file, problems, [*names, *["reward"] * (file.reward is not None)])
     dataset = _dataset(file, project)
     cases_absent = None
     if file.dataset.get("path") and dataset is None:
@@ -84,10 +93,15 @@ def load(given: Path, check_judge: JudgeCheck) -> Suite:
         problems.warn(["dataset", "path"], absent)
         cases_absent = f"{problems.warnings[-1]} The runs need their cases: correct or remove dataset.path."
     capture = _capture(file, problems)
+    flags = {str(key).replace("-", "_"): value for key, value in file.defaults.items()}
+    for key in flags.keys() - Defaults.model_fields.keys():
+        problems.error(["defaults", key], f"'{key}' cannot be a default. {suggest(key, Defaults.model_fields)}")
+    defaults = problems.validated(["defaults"], flags, Defaults)
     if file.hooks.get("before_scoring"):
         problems.warn(["hooks", "before_scoring"], "this hook is not run: judges see the runs as they were stored.")
     problems.raise_errors()
     name = _eval_name(file, path)
+    cases = dataset.cases() if dataset else {}
     return Suite(
         id=file.id or path.relative_to(project.root).as_posix(),
         has_own_id=file.id is not None,
@@ -97,19 +111,19 @@ def load(given: Path, check_judge: JudgeCheck) -> Suite:
         search_path=project.search_path,
         judges=judges,
         thresholds=thresholds,
-        cases=dataset.cases() if dataset else {},
+        cases=cases,
         cases_absent=cases_absent,
         hash_input=dataset.hash_input if dataset else None,
         capture=capture,
         runs=None if file.runs is None else str(file.runs),
-        baseline=file.baseline,
-        layout=file.layout,
+        defaults=defaults or Defaults(),
+        key_paths=_key_paths(file, dataset, cases),
         usual_runs=_usual_runs(name, project),
         warnings=tuple(problems.warnings),
     )
 
 
-def _judges(file: _File, problems: Problems, check_judge: JudgeCheck) -> tuple[Judge, ...]:
+def _judges(file: _File, problems: Problems, check_judge: JudgeCheck, taken: set[str]) -> tuple[Judge, ...]:
     steps = file.execution.get("steps")
     step_ids = [str(step.get("id")) for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
     judges: dict[str, Judge] = {}
@@ -119,7 +133,7 @@ def _judges(file: _File, problems: Problems, check_judge: JudgeCheck) -> tuple[J
         if (judge := problems.validated(place, block, Judge)) is None:
             continue
         bodies = [key for key in _BODIES if getattr(judge, key)]
-        if judge.name in judges:
+        if judge.name in judges or judge.name in taken:
             problems.error(place, f"there is already a judge named '{judge.name}'. Rename one.")
         elif judge.kind is None:
             problems.error(place, f"judge '{judge.name}' has nothing to run. Give it one of: {', '.join(_BODIES)}.")
@@ -130,12 +144,12 @@ def _judges(file: _File, problems: Problems, check_judge: JudgeCheck) -> tuple[J
         else:
             for within, message, line in check_judge(judge):
                 problems.error([*place, *within], f"judge '{judge.name}': {message}", line)
-        judges[judge.name] = judge
+        model = judge.model or file.models.get("judge")
+        judges[judge.name] = judge.model_copy(update={"model": str(model)}) if model else judge
     return tuple(judges.values())
 
 
-def _thresholds(file: _File, problems: Problems) -> dict[str, Threshold]:
-    names = [str(block["name"]) for block in file.judges if isinstance(block, dict) and "name" in block]
+def _thresholds(file: _File, problems: Problems, names: list[str]) -> dict[str, Threshold]:
     thresholds = {}
     for name, block in file.thresholds.items():
         place = ["thresholds", name]
@@ -151,6 +165,36 @@ def _thresholds(file: _File, problems: Problems) -> dict[str, Threshold]:
             if threshold == Threshold() and not unknown:
                 problems.error(place, f"'{name}' sets no threshold. Write, say, `min_pass_rate: 0.8` under it.")
     return thresholds
+
+
+def _reward(file: _File, problems: Problems, names: list[str]) -> tuple[Judge, ...]:
+    problems.unknown_keys(["reward"], file.reward, Reward.model_fields)
+    if file.reward is None or (reward := problems.validated(["reward"], file.reward, Reward)) is None:
+        return ()
+    used = {"judge": [reward.judge] if reward.judge else [], "weights": list(reward.weights), "raw": reward.raw}
+    try:
+        if reward.formula not in (None, "weighted"):
+            mentioned = compile(str(reward.formula).strip(), "<reward>", "eval").co_names
+            used["formula"] = [name for name in mentioned if not hasattr(builtins, name) and name != "mean"]
+    except SyntaxError as error:
+        problems.error(["reward", "formula"], f"the formula is not a Python expression: {error.msg}.")
+    for key, name in ((key, name) for key, listed in used.items() for name in listed if name not in names):
+        problems.error(["reward", key], f"the reward names '{name}', which is no judge. {suggest(name, names)}")
+    if "reward" in names:
+        problems.error(["reward"], "a judge is named 'reward' too. Rename it.")
+    return (Judge(name="reward", reward=reward, score_range=(0, 1)),)
+
+
+def _key_paths(file: _File, dataset: Dataset | None, cases: dict[str, CaseSource]) -> tuple[str, ...]:
+    paths = [f"**/{dataset.folder.name}/*/annotations.yaml"] if dataset else []
+    denied = file.permissions.get("deny")
+    for rule in denied if isinstance(denied, list) else ():
+        if isinstance(rule, dict) and rule.get("path") and {"Read", "Bash"} & set(rule.get("tools") or ["Read"]):
+            paths.append(str(rule["path"]))
+        elif written := re.fullmatch(r"Read\((.+)\)", str(rule)):
+            paths.append(written[1])
+    has_key = any(case.has_key for case in cases.values()) or len(paths) > bool(dataset)
+    return tuple(path.removeprefix("./") + "**" * path.endswith("/") for path in paths) if has_key else ()
 
 
 def _dataset(file: _File, project: Project) -> Dataset | None:

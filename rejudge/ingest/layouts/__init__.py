@@ -12,6 +12,7 @@ from rejudge.ingest.layouts.run_folder import TRACE_NAMES
 from rejudge.ingest.layouts.tree import Tree, scan, storable
 
 _KNOWN_LAYOUTS = (harness.claim,)
+"""Each gets a folder, and all the folders that the user gave, in which it may look for more of its files."""
 
 
 class Finder:
@@ -21,26 +22,34 @@ class Finder:
         self._pattern = Pattern(layout) if layout else None
         self._siblings: dict[str, FoundExperiment] = {}
         self._files: dict[str, Tree] = {}
+        self._given: list[Tree] = []
         self._found: list[FoundExperiment] = []
 
     def find(self, paths: Sequence[str | os.PathLike[str]]) -> list[FoundExperiment]:
         for path in paths:
             if not os.path.exists(path):
                 raise RejudgeError(f"No runs found: {os.fspath(path)} does not exist.")
-        for location in dict.fromkeys(map(os.path.realpath, paths)):
-            (self._add_folder if os.path.isdir(location) else self._add_file)(location)
+        locations = list(dict.fromkeys(map(os.path.realpath, paths)))
+        self._given = [scan(location, self._store) for location in locations if os.path.isdir(location)]
+        for tree in self._given:
+            self._add_folder(tree)
+        for location in locations:
+            if not os.path.isdir(location):
+                self._add_file(location)
         if self._pattern:
             self._found += [replace(one, partial=True) for t in self._files.values() for one in self._pattern.claim(t)]
         return self._found
 
-    def _add_folder(self, location: str) -> None:
-        tree = scan(location, self._store)
+    def _claim(self, tree: Tree) -> FoundExperiment | None:
+        return next(filter(None, (claim(tree, self._given) for claim in _KNOWN_LAYOUTS)), None)
+
+    def _add_folder(self, tree: Tree) -> None:
         if self._pattern:
             self._found += self._pattern.claim(tree)
-        elif known := _claim(tree):
+        elif known := self._claim(tree):
             self._found.append(known)
         elif plain.is_run_folder(tree):
-            plain.add_run_folder(self._among(os.path.dirname(location), tree.name), tree, tree.name)
+            plain.add_run_folder(self._among(os.path.dirname(tree.location), tree.name), tree, tree.name)
         else:
             self._add_plain(tree)
 
@@ -52,7 +61,7 @@ class Finder:
             prefix, tree = pending.pop()
             plain.add_loose_files(experiment, tree, prefix)
             for name, child in reversed(tree.folders.items()):
-                if known := _claim(child):
+                if known := self._claim(child):
                     self._found.insert(others, known)
                 elif plain.is_run_folder(child):
                     plain.add_run_folder(experiment, child, prefix + name)
@@ -99,21 +108,25 @@ class Finder:
         return experiment
 
 
-def _claim(tree: Tree) -> FoundExperiment | None:
-    return next(filter(None, (claim(tree) for claim in _KNOWN_LAYOUTS)), None)
-
-
 def merged(experiments: Sequence[FoundExperiment], name: str) -> FoundExperiment:
     """Everything found, as the one experiment that the user named."""
     if len(experiments) == 1:
         return replace(experiments[0], name=name, named=True)
     root = os.path.commonpath([one.location for one in experiments])
     whole = FoundExperiment(name, root, named=True, partial=any(one.partial for one in experiments))
+    whole.runner = next((one.runner for one in experiments if one.runner), None)
+    recorded: list[tuple[str, FoundExperiment]] = []
+    whole.recorded_verdicts = lambda: (
+        verdict._replace(slot=f"{prefix}/{verdict.slot}")
+        for prefix, one in recorded
+        for verdict in one.recorded_verdicts()
+    )
     for one in experiments:
         prefix = os.path.relpath(one.location, root)
         whole.runs += [replace(run, slot=f"{prefix}/{run.slot}") for run in one.runs]
         whole.files += [replace(file, path=f"{prefix}/{file.path}") for file in one.files]
         whole.left_out += [LeftOut(f"{prefix}/{path}", cause) for path, cause in one.left_out]
-        whole.planned_cases += one.planned_cases
+        whole.plan += one.plan
+        recorded.append((prefix, one))
         whole.notes += one.notes
     return whole

@@ -1,7 +1,7 @@
 """A run directory of agent-eval-harness, in case mode or batch mode."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from rejudge.errors import RejudgeError
-from rejudge.ingest.found import File, FoundExperiment, FoundRun, LeftOut, RecordedVerdict
+from rejudge.ingest.found import File, FoundExperiment, FoundRun, LeftOut, Planned, RecordedVerdict
 from rejudge.ingest.layouts.run_folder import RESULT_NAME, read_result, role_of, run_in, trace_name
 from rejudge.ingest.layouts.tree import Tree, storable
 from rejudge.yaml_file import parse_yaml
@@ -19,7 +19,7 @@ _CASE_ORDER = "case_order.yaml"
 _SUMMARY = "summary.yaml"
 
 
-class _Planned(msgspec.Struct):
+class _Listed(msgspec.Struct):
     case_id: str | int
 
 
@@ -33,7 +33,7 @@ class _Summary(msgspec.Struct):
     per_case: dict[str | int, dict[str, _Recorded]] = {}
 
 
-def claim(tree: Tree) -> FoundExperiment | None:
+def claim(tree: Tree, given: Sequence[Tree]) -> FoundExperiment | None:
     cases = tree.folders.get("cases") or Tree(f"{tree.location}/cases")
     has_manifest = RESULT_NAME in tree.files and ("cases" in tree.folders or _lists_cases(tree))
     has_logs = any("stdout.log" in case.files for case in cases.folders.values())
@@ -52,7 +52,6 @@ def claim(tree: Tree) -> FoundExperiment | None:
         if run.trace is None:
             _fall_back_to_events(run)
     if _SUMMARY in tree.files:
-        experiment.verdicts_file = _SUMMARY
         experiment.recorded_verdicts = partial(_recorded_verdicts, tree.files[_SUMMARY])
     return experiment
 
@@ -64,7 +63,7 @@ def _lists_cases(tree: Tree) -> bool:
 
 def _add_cases(experiment: FoundExperiment, top: Tree, cases: Tree, result: dict[str, Any]) -> None:
     per_case = result["per_case"] if isinstance(result.get("per_case"), dict) else {}
-    experiment.planned_cases = [*per_case, *_case_order(top, experiment)]
+    experiment.plan = [Planned(case_id) for case_id in (*per_case, *_case_order(top, experiment))]
     for case_id, folder in cases.folders.items():
         if run := run_in(folder, trace_name(folder), f"cases/{case_id}", case_id, experiment, per_case.get(case_id)):
             experiment.runs.append(run)
@@ -73,7 +72,7 @@ def _add_cases(experiment: FoundExperiment, top: Tree, cases: Tree, result: dict
 def _add_batch(experiment: FoundExperiment, top: Tree, cases: Tree, result: dict[str, Any]) -> None:
     """One trace serves every case, including those that left no file and so have no folder."""
     case_ids = list(dict.fromkeys([*_case_order(top, experiment), *cases.folders]))
-    experiment.planned_cases = case_ids
+    experiment.plan = [Planned(case_id) for case_id in case_ids]
     whole = run_in(top, trace_name(top), ".", "", experiment, result or None)
     if whole is None:
         return
@@ -91,7 +90,7 @@ def _case_order(top: Tree, experiment: FoundExperiment) -> list[str]:
         return []
     try:
         listed = parse_yaml(Path(top.files[_CASE_ORDER]).read_bytes(), _CASE_ORDER)
-        entries = msgspec.convert(listed, list[_Planned | str])
+        entries = msgspec.convert(listed, list[_Listed | str])
     except (OSError, RejudgeError, msgspec.ValidationError) as error:
         experiment.left_out.append(LeftOut(_CASE_ORDER, f"cannot be read ({error})"))
         return []
@@ -121,4 +120,4 @@ def _recorded_verdicts(location: str) -> Iterator[RecordedVerdict]:
                 outcome = ("scored", None, json.dumps(value, default=str))
             else:
                 outcome = ("skipped" if reason.startswith("Skipped") else "error", None, None)
-            yield RecordedVerdict(str(case_id), judge, *outcome, reason or None)
+            yield RecordedVerdict(f"cases/{case_id}", judge, *outcome, reason or None)

@@ -14,7 +14,6 @@ from typing import Any
 from rejudge.errors import suggest
 from rejudge.yaml_file import parse_yaml
 
-MODEL_BUILTINS = ("output_completeness", "no_harmful_content")
 _HEADER = re.compile(r"\s*/\*\s*\n(about:.*?)\*/", re.DOTALL)
 _FOLDER = Path(__file__).parent
 
@@ -43,6 +42,8 @@ class Query:
         for name, value in self.bind(given).items():
             if name not in self.arguments:
                 yield name, f"unknown argument '{name}'. {suggest(name, self.arguments)}"
+            elif value is None and self.arguments[name].get("required"):
+                yield name, f"it needs the argument '{name}'."
             elif fault := _fault(value, self.arguments[name]):
                 yield name, f"argument '{name}' {fault}"
 
@@ -56,7 +57,9 @@ def _fault(value: Any, rule: Mapping[str, Any]) -> str | None:
     if isinstance(default, list):
         is_texts = isinstance(value, list) and all(isinstance(item, str) for item in value)
         return None if is_texts else f"should be a list of text, not {value!r}."
-    if isinstance(default, int | float):
+    if isinstance(default, str) or rule.get("required"):
+        return None if isinstance(value, str) else f"should be text, not {value!r}."
+    if isinstance(default, int | float) or ("min" in rule and value is not None):
         low, high = rule.get("min", -math.inf), rule.get("max", math.inf)
         if type(value) not in (int, float) or not low <= value <= high:
             bounds = f"from {low} to {high}" if "max" in rule else f"of {low} or more"

@@ -1,6 +1,5 @@
 """A run's events in the shapes that agent-eval-harness gives its judges, with our `seq` added to each."""
 
-from datetime import datetime
 from operator import itemgetter
 from typing import Any
 
@@ -13,9 +12,18 @@ _CALL = ("seq", "agent_id", "timestamp", "message_id", "call_id", "tool", "input
 _RESULT = ("result_seq", "agent_id", "result_timestamp", "call_id", "tool", "output", "is_error")
 
 
+def said(reader: RunReader, reading_id: str) -> list[tuple[int, str, str]]:
+    """The number, kind and text of the main agent's messages and thoughts."""
+    rows = reader.rows("messages", reading_id, _MESSAGE)
+    return [
+        (seq, kind, text)
+        for seq, kind, role, agent_id, _, _, text in rows
+        if text and role == "assistant" and agent_id is None and kind in ("message", "thinking")
+    ]
+
+
 def conversation(reader: RunReader, reading_id: str) -> str:
-    rows = reader.rows("messages", reading_id, ("kind", "role", "agent_id", "text"))
-    return "\n\n".join(text for *who, text in rows if text and who == ["message", "assistant", None])
+    return "\n\n".join(text for _, kind, text in said(reader, reading_id) if kind == "message")
 
 
 def final_text(reader: RunReader, reading_id: str) -> str:
@@ -25,7 +33,7 @@ def final_text(reader: RunReader, reading_id: str) -> str:
 def captured_calls(reader: RunReader, reading_id: str) -> list[dict[str, Any]]:
     return [
         {"name": tool, "input": msgspec.json.decode(input), "seq": seq}
-        for seq, agent_id, tool, input in reader.rows("tool_calls", reading_id, ("seq", "agent_id", "tool", "input"))
+        for seq, agent_id, _, _, _, tool, input in reader.rows("tool_calls", reading_id, _CALL)
         if agent_id is None and any(part in tool for part in reader.capture.tools)
     ]
 
@@ -62,8 +70,8 @@ def _result(call_id: str | None, tool: str, content: str, is_error: bool) -> dic
     return {"type": "tool_result", "tool_use_id": call_id, "tool_name": tool, "content": content, "is_error": is_error}
 
 
-def _event(fields: dict[str, Any], seq: int, agent_id: str | None, at: datetime | None) -> dict[str, Any]:
-    fields["timestamp"] = at and at.isoformat(timespec="milliseconds") + "Z"
+def _event(fields: dict[str, Any], seq: int, agent_id: str | None, at: str | None) -> dict[str, Any]:
+    fields["timestamp"] = at
     fields["seq"] = seq
     if agent_id:
         fields["parent_tool_use_id"] = agent_id

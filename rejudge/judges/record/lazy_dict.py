@@ -20,6 +20,10 @@ class LazyDict(dict[str, Any]):
     def get(self, key: str, default: Any = None) -> Any:
         return self[key] if key in self else default  # noqa: SIM401
 
+    def names(self) -> list[str]:
+        """The keys, with no value made."""
+        return list(dict.fromkeys([*super().keys(), *self._later]))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (self.copy(),)
 

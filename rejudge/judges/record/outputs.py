@@ -33,10 +33,16 @@ class Outputs(LazyDict):
         self._scratch: str | None = None
         self._record = json.loads(run.record or "{}")
         ready: dict[str, Any] = {"annotations": annotations_from(run.annotations, run.annotations_yaml)}
-        ready |= {"case_id": run.case_id, "arm": run.arm, "trial": run.trial, "outcome": run.outcome}
+        ready |= {
+            "case_id": run.case_id,
+            "arm": run.arm,
+            "trial": run.trial,
+            "outcome": run.outcome,
+            "record": self._record,
+        }
         ready |= {f"annotation_{key}_content": text for key, text in json.loads(run.key_files or "{}").items()}
         later = {"case_dir": self._restore, "inputs": self._inputs, **self._file_parts(), **self._log_parts()}
-        reading_id = next((one.reading_id for one in run.steps if one.step == step), run.reading_id)
+        self._reading_id = reading_id = next((one.reading_id for one in run.steps if one.step == step), run.reading_id)
         later |= self._trace_parts(reading_id)
         if run.steps:
             later["steps"] = self._steps
@@ -50,6 +56,20 @@ class Outputs(LazyDict):
     def __exit__(self, *_: object) -> None:
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def raw_file(self, path: str) -> bytes | None:
+        """The exact bytes of any of the run's files, without restoring them all."""
+        return self._bytes(self._by_path[path]) if path in self._by_path else None
+
+    def said(self) -> list[tuple[int, str, str]]:
+        return events.said(self._reader, self._reading_id)
+
+    def paths(self, role: str) -> list[str]:
+        return [file.path for file in self._by_path.values() if file.role == role]
+
+    @property
+    def last_seq(self) -> int:
+        return self._run.last_seq
 
     def without_temporary_paths(self, text: str) -> str:
         """So that the same verdict has the same reason on every pass."""

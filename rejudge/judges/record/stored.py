@@ -1,6 +1,7 @@
 """Reading single runs back from the store's segments, in any process and with no database."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,8 @@ from rejudge.store.segments import holding, opened
 
 if TYPE_CHECKING:
     from rejudge.store.database import Database
+
+_EPOCH = datetime(1970, 1, 1)
 
 
 class StoredFile(msgspec.Struct, frozen=True, gc=False):
@@ -37,6 +40,7 @@ class StoredRun(msgspec.Struct, frozen=True):
     reading_id: str
     model: str | None
     outcome: str
+    last_seq: int
     duration_ms: int | None
     turns: int | None
     input_tokens: int | None
@@ -125,4 +129,13 @@ class RunReader:
     def _read_columns(self, segment: Segment, group: int, columns: tuple[str, ...]) -> list[pa.ChunkedArray]:
         with opened(self._sources.folder, segment) as file:
             table = file.read_row_group(group, list(columns), use_threads=False)
-        return [table[name] for name in columns]
+        return [_as_text(table[name]) if name.endswith("timestamp") else table[name] for name in columns]
+
+
+def _as_text(times: pa.ChunkedArray) -> pa.Array:
+    """As traces write them. Arrow's own conversion to datetime objects takes several times as long."""
+    micros = pa.concat_arrays(times.chunks).view(pa.int64()).to_pylist()
+    texts = [
+        None if one is None else (_EPOCH + timedelta(0, 0, one)).isoformat("T", "milliseconds") + "Z" for one in micros
+    ]
+    return pa.array(texts, pa.string())

@@ -1,0 +1,72 @@
+"""`command` judges: any program, run in a folder of the run's restored files."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rejudge.digests import digest_of
+from rejudge.errors import JudgeError
+from rejudge.masking import holds_secret
+from rejudge.yaml_file import as_json
+
+if TYPE_CHECKING:
+    from rejudge.judges.record.outputs import Outputs
+
+REASON_BYTES = 2000
+_SUITE_DIR = re.compile(r"\$\{?REJUDGE_SUITE_DIR\}?\"?/([\w./@+-]+)")
+_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb")
+_COULD_NOT_START = (126, 127)
+
+
+def resolve(command: str | list[str], folder: Path) -> tuple[str, dict[str, str]]:
+    """The shell line to run, and the digest of each file of the suite that it names.
+
+    The program, or the script given to it, is the suite's if the suite has one of that name: it would not be found
+    among the run's files, and an agent must not be able to put its own in its place.
+    """
+    line = command if isinstance(command, str) else shlex.join(command)
+    line = line.replace("'$REJUDGE_SUITE_DIR", '"$REJUDGE_SUITE_DIR"\'')
+    words = list(re.finditer(r"\S+", line))[:2]
+    for index, word in reversed(list(enumerate(words))):
+        is_code = word[0].endswith(_SCRIPTS) or (index == 0 and "/" in word[0])
+        if is_code and not os.path.isabs(word[0]) and os.path.isfile(folder / word[0]):
+            line = f'{line[: word.start()]}"$REJUDGE_SUITE_DIR"/{line[word.start() :]}'
+    named = [folder / name for name in _SUITE_DIR.findall(line.replace("'", ""))]
+    named += [Path(word) for word in re.findall(r"(?<![\w$}\"])/[\w./@+-]+", line) if word.endswith(_SCRIPTS)]
+    files = (file for path in named for file in (path, *path.rglob("*")) if "__pycache__" not in file.parts)
+    return line, {os.path.relpath(file, folder): digest_of(file.read_bytes()) for file in files if file.is_file()}
+
+
+def run(line: str, suite_dir: str, outputs: "Outputs", arguments: dict[str, Any]) -> tuple[Any, Any]:
+    """Exit status 0 passes. A last line of output that is a JSON object with a `value` gives that instead."""
+    folder = outputs["case_dir"]
+    # The program often runs what the agent wrote, which has no business with this machine's keys.
+    environment = {name: value for name, value in os.environ.items() if not holds_secret(name)}
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as key, tempfile.TemporaryFile() as printed:
+        key.write(as_json(outputs["annotations"]))
+        key.flush()
+        environment |= {
+            "REJUDGE_SUITE_DIR": suite_dir,
+            "REJUDGE_CASE_DIR": folder,
+            "REJUDGE_CASE": outputs["case_id"],
+            "REJUDGE_ANNOTATIONS": key.name,
+            "REJUDGE_ARGUMENTS": as_json(arguments),
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
+        status = subprocess.call(line, shell=True, cwd=folder, env=environment, stdout=printed, stderr=printed)
+        printed.seek(max(0, printed.seek(0, os.SEEK_END) - (1 << 20)))
+        tail = printed.read().decode(errors="replace").strip()
+    if status in _COULD_NOT_START or not 0 <= status < 128:
+        raise JudgeError(f"the command could not run (exit status {status}): {tail[-REASON_BYTES:]}")
+    try:
+        stated = json.loads(tail.rpartition("\n")[2])
+    except (ValueError, RecursionError):
+        stated = None
+    if status == 0 and isinstance(stated, dict) and "value" in stated:
+        return stated["value"], stated.get("reason")
+    return status == 0, f"exit status {status}" + (f": {tail[-REASON_BYTES:]}" if tail else "")

@@ -1,0 +1,1 @@
+"""Model judges: a rubric, rendered over a run into a prompt, put to the vote."""

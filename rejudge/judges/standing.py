@@ -1,0 +1,63 @@
+"""The verdicts that stand under a suite as given: the table `standing`."""
+
+from dataclasses import dataclass
+
+from rejudge.errors import RejudgeError, suggest
+from rejudge.judges.answers import load_judges
+from rejudge.judges.applying import Applied
+from rejudge.store.database import Database
+
+BASELINE_NAMES = ("without", "baseline", "control", "none", "without_skill", "old_skill")
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """What pairwise judges compare runs with: the runs of another experiment, else those of the baseline arm."""
+
+    baseline: str | None = None
+    against: str | None = None
+
+
+def keep_standing(db: Database, applied: Applied, rivals: Rivals) -> None:
+    """A row for each run and each judge of its case, with no status where there is no verdict yet."""
+    load_judges(db, applied)
+    _keep_pairs(db, applied, rivals)
+    db.keep(
+        "standing",
+        """WITH wanted AS (
+            SELECT run_id, slot, judge, judge_version, revision, case_version,
+                if(engine = 'pairwise', partner, NULL) AS partner
+            FROM (
+                FROM suite_runs CROSS JOIN (FROM suite_judges WHERE cases IS NULL)
+                UNION ALL BY NAME
+                FROM suite_runs JOIN (SELECT *, unnest(cases) AS case_id FROM suite_judges) USING (case_id)
+            ) LEFT JOIN pairs USING (run_id))
+        SELECT w.*, status, value, data, reason, evidence, by_case
+        FROM wanted w LEFT JOIN raw.verdicts v ON v.run_id = w.run_id AND v.judge_version = w.judge_version
+            AND v.revision = w.revision AND v.case_version = w.case_version
+            AND (w.partner IS NULL OR w.partner = v.partner)
+        QUALIFY row_number() OVER (PARTITION BY w.run_id, slot ORDER BY recorded_at DESC) = 1""",
+    )
+
+
+def _keep_pairs(db: Database, applied: Applied, rivals: Rivals) -> None:
+    """A run's partner is the completed run of the same task whose trial number is nearest its own."""
+    if not any(judge.engine == "pairwise" for judge in applied.judges):
+        db.keep("pairs", "SELECT '' AS run_id, '' AS partner WHERE false")
+        return
+    names = [name for (name,) in db.rows("SELECT DISTINCT experiment FROM suite_members ORDER BY ALL")]
+    if rivals.against is not None and rivals.against not in names:
+        raise RejudgeError(f"The suite has no experiment '{rivals.against}'. {suggest(rivals.against, names)}")
+    db.keep(
+        "pairs",
+        """WITH runs AS (FROM suite_members JOIN tied USING (run_id))
+        SELECT a.run_id, arg_min(b.run_id, (abs(a.trial - b.trial), -b.attempt, b.run_id)) AS partner
+        FROM runs a JOIN runs b ON a.case_id = b.case_id AND a.task_hash IS NOT DISTINCT FROM b.task_hash
+        WHERE b.outcome = 'completed' AND a.run_id <> b.run_id AND if(
+            $against::VARCHAR IS NULL,
+            a.experiment = b.experiment AND b.arm IN $baselines AND a.arm NOT IN $baselines,
+            b.experiment = $against AND a.experiment <> $against AND a.arm = b.arm)
+        GROUP BY a.run_id""",
+        against=rivals.against,
+        baselines=[rivals.baseline] if rivals.baseline else list(BASELINE_NAMES),
+    )

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
@@ -27,6 +28,7 @@ from rejudge.metrics.experiments import Chosen, choose_experiment
 from rejudge.metrics.flips import flips, keep_earlier, last_flips
 from rejudge.metrics.report import ReportOptions, find
 from rejudge.metrics.run_view import view_run
+from rejudge.runner.rubric import make_runs, questions
 from rejudge.schemas.suite import Suite
 from rejudge.store.database import Database
 from rejudge.store.folder import Folder
@@ -110,6 +112,9 @@ class Store:
         loaded = _load(suite)
         options = settled(loaded, given, Scoring)
         client = self._client(options)
+        if loaded.task is not None and find_runs and not paths:
+            trials = questions(loaded, options["trials"] or 1)
+            return Forecast(trials, trials).priced(client)
         with Database(self._folder) as db:
             placed = self._gather(db, loaded, paths, client, options) if paths or find_runs else []
             db.rehearsing = True
@@ -181,6 +186,10 @@ class Store:
         self, db: Database, suite: Suite, paths: Iterable[Paths], client: Client, options: Mapping[str, Any]
     ) -> list[Placed]:
         """Store the runs that `score` is about: those given, else those in the suite's usual folder."""
+        if suite.task is not None and not _flat(paths):
+            with TemporaryDirectory(prefix="rejudge-") as scratch:
+                made = make_runs(suite, client, options["trials"] or 1, Path(scratch), bool(options["no_llm"]))
+                return self._ingest(db, [made], options, selecting=False).experiments
         given = _flat(paths) or usual_paths(suite)
         return self._ingest(db, given, options, selecting=True).experiments if given else []
 

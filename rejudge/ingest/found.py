@@ -84,6 +84,10 @@ class FoundExperiment:
     named: bool = False
     runner: str | None = None
     """The tool whose folder this is, if its layout was recognised."""
+    claimed: list[str] = field(default_factory=list)
+    """Folders elsewhere that hold its files, and so are no runs of their own."""
+    identity: str | None = None
+    """What its manifest says of it that no other experiment's would. With one, its traces may come and go."""
     threshold: float | None = None
     """The score that the runner required of each case."""
     recorded_verdicts: Callable[[], Iterable[RecordedVerdict]] = tuple

@@ -64,6 +64,8 @@ def base_name(name: str) -> str:
 
 
 def best_match(found: FoundExperiment, runs: Sequence[Member], stored: Iterable[Experiment]) -> Match | None:
+    if found.identity is not None and not found.named:
+        return next((_pair_by_place(runs, one) for one in stored if one.row["identity"] == found.identity), None)
     if found.named:
         stored = [one for one in stored if found.name in (one.row["name"], base_name(one.row["name"]))]
     matches = [match for one in stored if _is_same(found, match := _pair_up(runs, one))]
@@ -74,6 +76,12 @@ def best_match(found: FoundExperiment, runs: Sequence[Member], stored: Iterable[
         return len(match.pairs), experiment.row["location"] == found.location, whole, experiment.recorded_at
 
     return max(matches, key=closeness, default=None)
+
+
+def _pair_by_place(runs: Sequence[Member], experiment: Experiment) -> Match:
+    by_slot = {member.slot: member for member in experiment.members.values()}
+    pairs = [(run, by_slot[run.slot]) for run in runs if run.slot in by_slot]
+    return Match(experiment, pairs, [run for run in runs if run.slot not in by_slot], 0)
 
 
 def _pair_up(runs: Sequence[Member], experiment: Experiment) -> Match:

@@ -69,7 +69,7 @@ def stored_experiments(
     """The experiments that share a place, a name or a trace with what was found, and the names of all."""
     if not db.has_rows("experiments"):
         return [], set()
-    every = db.rows("SELECT experiment_id, name, location FROM live.experiment_facts")
+    every = db.rows("SELECT experiment_id, name, location, identity FROM live.experiment_facts")
     places, names = {one.location for one in found}, {one.name for one in found if one.named}
     db.load_keys("found_marks", {mark for run in runs for mark in (run.digest, run.session_id) if mark})
     sharing = db.rows(
@@ -77,7 +77,8 @@ def stored_experiments(
         WHERE source_digest IN (FROM found_marks)
             OR trace_id IN (SELECT trace_id FROM raw.readings r SEMI JOIN found_marks ON key = session_id)"""
     )
-    near = {id for id, name, place in every if place in places or names & {name, base_name(name)}}
+    marks = places | {one.identity for one in found if one.identity}
+    near = {id for id, name, *own in every if marks.intersection(own) or names & {name, base_name(name)}}
     db.load_keys("candidates", near.union(id for (id,) in sharing))
     experiments = {
         row["experiment_id"]: Experiment(row, row.pop("recorded_at"))
@@ -85,7 +86,7 @@ def stored_experiments(
     }
     _load_members(db, experiments)
     _load_files(db, experiments, runs)
-    return list(experiments.values()), {name for _, name, _ in every}
+    return list(experiments.values()), {name for _, name, *_ in every}
 
 
 def _load_members(db: Database, experiments: Mapping[str, Experiment]) -> None:

@@ -52,7 +52,9 @@ class Placement:
             unchanged = run.content_id == member.content_id or (
                 run.digest == member.digest and holds_all_of(member, run)
             )
-            if unchanged and labels == member.labels:
+            # A manifest outlives the temporary folders of its traces.
+            thinned = found.identity is not None and not run.size and (member.size or not run.files)
+            if (unchanged or thinned) and labels == member.labels:
                 given.append(member.run_id)
             else:
                 self._retire(experiment, member, grew=run.digest != member.digest)
@@ -93,10 +95,11 @@ class Placement:
         name = next(name for name in names if name not in self._names)
         self._names.add(name)
         row = {
-            "experiment_id": id_of(name, sorted(run.content_id for run in runs)),
+            "experiment_id": id_of(name, found.identity, sorted(run.content_id for run in runs)),
             "name": name,
             "location": found.location,
             "modified_at": _time(os.path.getmtime(found.location) if os.path.exists(found.location) else 0),
+            "identity": found.identity,
             "plan": [],
             "left_out": [],
         }

@@ -73,8 +73,7 @@ def judge_suite(db: Database, applied: Applied, client: Client, options: JudgeOp
             answers.save()
             raise
         answers.save()
-    if forecast:
-        forecast.price(client)
+    forecast = forecast.priced(client) if forecast else None
     computed: dict[str, dict[str, int]] = {judge.name: {} for judge in judges}
     for (name, status), count in answers.counts.items():
         computed[name][status] = count

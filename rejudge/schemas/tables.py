@@ -82,6 +82,7 @@ FACTS = {
         modified_at=TIME,
         plan=_list_of(case_id=TEXT, arm=TEXT, trial=INT),
         left_out=_list_of(path=TEXT, cause=TEXT),
+        identity=TEXT,
         threshold=FLOAT,
         commit=TEXT,
         branch=TEXT,

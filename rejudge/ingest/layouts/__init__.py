@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from rejudge.errors import RejudgeError
 from rejudge.ingest.found import File, FoundExperiment, LeftOut
-from rejudge.ingest.layouts import harness, plain
+from rejudge.ingest.layouts import harness, plain, plugin_results, skill_workspace
 from rejudge.ingest.layouts.pattern import Pattern
 from rejudge.ingest.layouts.run_folder import TRACE_NAMES
 from rejudge.ingest.layouts.tree import Tree, scan, storable
 
-_KNOWN_LAYOUTS = (harness.claim,)
+_MANIFESTS = ("run_result.json", "aggregate-result.json")
+"""Files that stand for their whole folder."""
+_KNOWN_LAYOUTS = (harness.claim, plugin_results.claim, skill_workspace.claim)
 """Each gets a folder, and all the folders that the user gave, in which it may look for more of its files."""
 
 
@@ -36,6 +38,11 @@ class Finder:
         for location in locations:
             if not os.path.isdir(location):
                 self._add_file(location)
+        if claimed := tuple(f"{storable(location)}/" for one in self._found for location in one.claimed):
+            for one in self._found:
+                if one.runner is None:
+                    one.runs = [run for run in one.runs if not run.source_path.startswith(claimed)]
+                    one.left_out = [it for it in one.left_out if not f"{one.location}/{it.path}".startswith(claimed)]
         if self._pattern:
             self._found += [replace(one, partial=True) for t in self._files.values() for one in self._pattern.claim(t)]
         return self._found
@@ -76,6 +83,9 @@ class Finder:
     def _add_file(self, location: str) -> None:
         """A file brings its subagents, but not what lies beside it: that folder was not asked for."""
         folder, name = os.path.split(location)
+        if name in _MANIFESTS and (known := self._claim(scan(folder, self._store))):
+            self._found.append(known)
+            return
         if self._pattern:
             root = self._pattern.root_of(location)
             tree = self._files.setdefault(root, Tree(root))

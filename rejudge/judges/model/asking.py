@@ -22,8 +22,9 @@ class Forecast:
     least: Estimate = field(init=False)
     most: Estimate = field(init=False)
 
-    def price(self, client: Client) -> None:
+    def priced(self, client: Client) -> "Forecast":
         self.least, self.most = client.estimate(self.first_round), client.estimate(self.all_rounds)
+        return self
 
 
 class Asking:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 MAX_CHARACTERS = 8_000_000
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_NOT_EVIDENCE = ("annotations", "inputs", "case_id", "arm", "trial")
+_NOT_EVIDENCE = ("annotations", "input", "inputs", "case_id", "arm", "trial")
 
 
 class Prompt(NamedTuple):

@@ -41,7 +41,7 @@ class Outputs(LazyDict):
             "record": self._record,
         }
         ready |= {f"annotation_{key}_content": text for key, text in json.loads(run.key_files or "{}").items()}
-        later = {"case_dir": self._restore, "inputs": self._inputs, **self._file_parts(), **self._log_parts()}
+        later = {"case_dir": self._restore, "input": self._input, "inputs": self._inputs, **self._file_parts(), **self._log_parts()}
         self._reading_id = reading_id = next((one.reading_id for one in run.steps if one.step == step), run.reading_id)
         later |= self._trace_parts(reading_id)
         if run.steps:
@@ -139,9 +139,12 @@ class Outputs(LazyDict):
             parts["modified_files"] = lambda: {one.path.removeprefix(_MODIFIED): self._content(one) for one in modified}
         return parts
 
-    def _inputs(self) -> str:
+    def _input(self) -> Any:
         own = self._by_path.get("input.yaml")
-        input = parse_yaml(self._bytes(own), own.path) if own else json.loads(self._run.input or "null")
+        return parse_yaml(self._bytes(own), own.path) if own else json.loads(self._run.input or "null")
+
+    def _inputs(self) -> str:
+        input = self._input()
         if not isinstance(input, dict):
             return "" if input is None else _as_text(input)
         return "\n\n".join(f"**{key}**: {_as_text(value)}" for key, value in input.items())

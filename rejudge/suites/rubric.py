@@ -1,0 +1,5 @@
+from pathlib import Path
+
+
+def find(path: Path) -> list[Path]:
+    return []

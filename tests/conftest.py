@@ -1,14 +1,17 @@
 import csv
 import json
 import os
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import yaml
 from click.testing import CliRunner
 from hypothesis import settings
 
 from rejudge.cli import cli
+from tests.model_server import ModelServer
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
@@ -79,3 +82,23 @@ def store_files():
 def tsv(path):
     with path.open(encoding="utf-8") as file:
         return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """Starts a scripted model on loopback, and points the real clients at it."""
+    with ExitStack() as servers:
+
+        def start(answer, provider="anthropic"):
+            server = servers.enter_context(ModelServer(answer))
+            for name, value in server.env(provider).items():
+                monkeypatch.setenv(name, value)
+            return server
+
+        yield start
+
+
+def score(*judges, options=(), **suite):
+    """Scores the folder `out` with these judges."""
+    write("eval.yaml", yaml.safe_dump({"judges": list(judges), **suite}))
+    return rejudge("score", "eval.yaml", "out", *options)

@@ -1,16 +1,12 @@
 import json
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.conftest import rejudge, sql, verdicts, write
+from tests.conftest import rejudge, score, sql, verdicts, write
 from tests.traces import runs, stream
-
-
-def score(*judges, **suite):
-    write("eval.yaml", yaml.safe_dump({"judges": list(judges), **suite}))
-    return rejudge("score", "eval.yaml", "out")
 
 
 def outcomes():
@@ -31,6 +27,7 @@ def assert_outcomes(kind, table):
 
 
 def test_what_a_query_may_give():
+    endless = "SELECT run_id, sum(i) AS value FROM runs, range(1e12::BIGINT) t(i) GROUP BY 1"
     assert_outcomes(
         "sql",
         [
@@ -48,9 +45,9 @@ def test_what_a_query_may_give():
             ("SELECT run_id FROM runs", {"default": True}, "error", None, "value column"),
             ("SELECT run_id, nope AS value FROM runs", {}, "error", None, "nope"),
             ("SELECT run_id, true AS value FROM verdicts", {}, "error", None, "no view 'verdicts'"),
-            ("SELECT run_id, sum(i) AS value FROM runs, range(1e12::BIGINT) t(i) GROUP BY 1", {"timeout": 0.2}, "error", None, "more than 0.2 s"),
+            (endless, {"timeout": 0.2}, "error", None, "more than 0.2 s"),
         ],
-    )  # fmt: skip
+    )
 
 
 def test_what_a_check_may_return():
@@ -120,6 +117,7 @@ def test_a_querys_condition_may_look_at_the_run():
     [
         ("import re; re.match('(a+)+$', 'a' * 99 + 'b')", "more than 1 s"),
         ("import os; os._exit(7)", "exit status 7"),
+        pytest.param("bytearray(6 << 30)", "memory", marks=pytest.mark.skipif(sys.platform != "linux", reason="Linux")),
         ("import os; os.kill(os.getpid(), 9)", "signal 9"),
     ],
 )

@@ -181,9 +181,9 @@ class Database:
         parts = [f"FROM staged_{table}"] if table in self._staged else []
         if segments:
             paths = ", ".join(quoted(f"{self.folder.path}/{segment.path}") for segment in segments)
-            until = f" WHERE recorded_at <= '{self.as_of}'" if self.as_of and table != "tombstones" else ""
-            parts.append(f"FROM read_parquet([{paths}], hive_partitioning = false){until}")
-        return " UNION ALL BY NAME ".join(parts) or no_rows(table)
+            parts.append(f"FROM read_parquet([{paths}], hive_partitioning = false)")
+        until = f" WHERE recorded_at <= '{self.as_of}'" if self.as_of and table != "tombstones" else ""
+        return " UNION ALL BY NAME ".join(part + until for part in parts) or no_rows(table)
 
     @contextmanager
     def _store_errors(self) -> Iterator[None]:

@@ -78,7 +78,7 @@ class Store:
         """Store the runs under `paths`. With `suite`, they become that suite's runs."""
         loaded = _load(suite) if suite else None
         with Database(self._folder) as db:
-            ingested = self._ingest(db, _flat(paths), settled(loaded, given, Ingesting), selecting=False)
+            ingested = self._ingest(db, _flat(paths), settled(loaded, given, Ingesting))
             if loaded:
                 apply_suite(db, loaded, {one.experiment_id for one in ingested.experiments})
                 db.commit("link")
@@ -189,13 +189,13 @@ class Store:
         if suite.task is not None and not _flat(paths):
             with TemporaryDirectory(prefix="rejudge-") as scratch:
                 made = make_runs(suite, client, options["trials"] or 1, Path(scratch), bool(options["no_llm"]))
-                return self._ingest(db, [made], options, selecting=False).experiments
+                return self._ingest(db, [made], options, exact=True).experiments
         given = _flat(paths) or usual_paths(suite)
-        return self._ingest(db, given, options, selecting=True).experiments if given else []
+        return self._ingest(db, given, options, experiment_may_select=True).experiments if given else []
 
-    def _ingest(self, db: Database, paths: Sequence[PathLike], options: Mapping[str, Any], selecting: bool) -> Ingested:
-        labels = (options["layout"], options["experiment"], options["commit"], options["branch"])
-        ingested = ingest(db, paths, IngestOptions(*labels, experiment_may_select=selecting))
+    def _ingest(self, db: Database, paths: Sequence[PathLike], options: Mapping[str, Any], **how: bool) -> Ingested:
+        given = {name: options[name] for name in Ingesting.__optional_keys__}
+        ingested = ingest(db, paths, IngestOptions(**given, **how))
         self._tell(ingested)
         return ingested
 

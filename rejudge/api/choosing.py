@@ -10,7 +10,7 @@ from rejudge.store.database import Database
 
 def usual_paths(suite: Suite) -> list[Path]:
     for folder in suite.usual_runs:
-        if folder.is_dir():
+        if folder.exists():
             return [folder]
     # Older versions of agent-eval-harness put runs straight under eval/runs, with no level for the suite's name.
     for folder in suite.usual_runs:

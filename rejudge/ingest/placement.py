@@ -52,8 +52,7 @@ class Placement:
             unchanged = run.content_id == member.content_id or (
                 run.digest == member.digest and holds_all_of(member, run)
             )
-            # A manifest outlives the temporary folders of its traces.
-            thinned = found.identity is not None and not run.size and (member.size or not run.files)
+            thinned = found.identity is not None and _has_less(run, member)
             if (unchanged or thinned) and labels == member.labels:
                 given.append(member.run_id)
             else:
@@ -172,6 +171,13 @@ def _time(timestamp: float) -> datetime:
 def _absent(experiment: Experiment) -> set[Planned]:
     present = {member.labels[:3] for member in experiment.members.values()}
     return {planned for one in experiment.row["plan"] if (planned := Planned(**one)) not in present}
+
+
+def _has_less(run: Member, member: Member) -> bool:
+    """A manifest outlives the temporary folders of its traces and workspaces."""
+    if not run.size and (member.size or not run.files):
+        return True
+    return run.digest == member.digest and member.files is not None and (run.files or frozenset()) < member.files
 
 
 def _kept_labels(run: Member, member: Member) -> Labels:

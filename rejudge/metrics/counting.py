@@ -11,7 +11,7 @@ def keep_reported(db: Database, experiment_id: str, only_runs: Sequence[str] | N
     db.keep(
         "reported",
         """SELECT run_id, case_id, arm, trial, attempt, outcome, failure_code, stop_reason, cost_usd, damage,
-            attempt = max(attempt) OVER (PARTITION BY case_id, arm, trial) AS is_last
+            reading_id, attempt = max(attempt) OVER (PARTITION BY case_id, arm, trial) AS is_last
         FROM suite_members WHERE experiment_id = $id AND ($all OR run_id IN (FROM only_runs))""",
         id=experiment_id,
         all=only_runs is None,

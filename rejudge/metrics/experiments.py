@@ -24,11 +24,13 @@ def choose_experiment(db: Database, among: Collection[str], name: str | None, ru
     db.load_keys("among", among)
     rows = db.rows(
         f"""SELECT experiment_id, name, location, left_out, threshold FROM (
-            SELECT *, regexp_replace(name, '@\\d+$', '') AS label FROM live.experiment_facts
+            SELECT *, regexp_replace(name, '(iteration-\\d+)?(@\\d+)?$', '') AS label,
+                regexp_replace(location, 'iteration-\\d+$', '') AS place FROM live.experiment_facts
             SEMI JOIN among ON key = experiment_id) e
         LEFT JOIN (SELECT experiment_id, max(ran_at) AS ran_at FROM {runs} GROUP BY ALL) USING (experiment_id)
-        -- One that took another's place in its folder is the newer, whatever the clocks in their traces say.
-        ORDER BY max(coalesce(ran_at, modified_at)) OVER (PARTITION BY location, label) DESC, location DESC,
+        -- One that took another's place in its folder, or is a later iteration, is newer whatever the clocks say.
+        ORDER BY max(coalesce(ran_at, modified_at)) OVER (PARTITION BY place, label) DESC, place DESC,
+            try_cast(regexp_extract(name, 'iteration-(\\d+)', 1) AS BIGINT) DESC NULLS LAST,
             try_cast(regexp_extract(name, '@(\\d+)$', 1) AS BIGINT) DESC NULLS LAST, name DESC"""
     )
     if name is None:

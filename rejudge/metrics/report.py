@@ -35,6 +35,9 @@ class Findings:
     suite: str
     experiment: str
     baseline: str | None
+    gated_arms: list[str]
+    by_case: bool
+    """Whether the suite is better read case by case than judge by judge."""
     gate: Gate
     tallies: list[tallies.Tally]
     cases: pa.Table
@@ -59,7 +62,10 @@ def find(db: Database, applied: Applied, chosen: Chosen, options: ReportOptions)
     baseline = _baseline(arms, options.rivals.baseline, suite.defaults.baseline)
     keep_counted(db, baseline, options.no_llm)
     every = _every_tally(db, applied, arms, baseline)
-    gated = [tally for tally in every if tally.arm != baseline]
+    # Beside an older version of a skill and no skill at all, only the candidate is gated.
+    candidates = [arm for arm in arms if arm != baseline and (options.rivals.baseline or arm not in BASELINE_NAMES)]
+    gated_arms = candidates or [arm for arm in arms if arm != baseline]
+    gated = [tally for tally in every if tally.arm in gated_arms]
 
     unasked = {judge.name for judge in applied.judges if options.no_llm and judge.engine in (*ASKS_MODEL, "agent")}
     unchecked = unasked - {tally.judge for tally in gated if tally.n}
@@ -68,7 +74,7 @@ def find(db: Database, applied: Applied, chosen: Chosen, options: ReportOptions)
     needs = next((one for one in (options.threshold, recorded, suite.case_threshold) if one is not None), None)
     on_cases = []
     if needs is not None or suite.majority:
-        on_cases = list(case_checks(db, [arm for arm in arms if arm != baseline], absent, needs))
+        on_cases = list(case_checks(db, gated_arms, absent, needs))
     failed = "SELECT arm, count(*) FROM reported WHERE is_last AND outcome = 'operational_failure' GROUP BY arm"
     absences = {arm: sum(one["arm"] == arm for one in absent) for arm in arms}
     gaps = Gaps(absences, dict(db.rows(failed)), len(chosen.left_out))
@@ -80,14 +86,20 @@ def find(db: Database, applied: Applied, chosen: Chosen, options: ReportOptions)
         suite=suite.id,
         experiment=chosen.name,
         baseline=baseline,
+        gated_arms=gated_arms,
+        by_case=bool(on_cases) or any(judge.cases for judge in suite.judges),
         gate=decide(suite.judges, thresholds, gated, gaps, on_cases),
         tallies=every,
         cases=tallies.case_scores(db),
         arms=arm_rows,
         problems=_problems(db),
         failed_runs=db.dicts(
-            f"""SELECT run_id, case_id, arm, trial, attempt, failure_code FROM reported
-            WHERE outcome = 'operational_failure' ORDER BY case_id, arm, trial, attempt LIMIT {MOST_EXAMPLES}"""
+            f"""SELECT run_id, case_id, arm, trial, attempt, failure_code,
+                if(format = 'rejudge' OR failure_code = 'api_error', left(final_text, 2000), NULL) AS cause
+            FROM (FROM reported WHERE outcome = 'operational_failure'
+                ORDER BY case_id, arm, trial LIMIT {MOST_EXAMPLES})
+            JOIN (SELECT reading_id, format, final_text FROM raw.readings) USING (reading_id)
+            ORDER BY case_id, arm, trial, attempt"""
         ),
         absent=absent,
         left_out=chosen.left_out,
@@ -116,6 +128,8 @@ def _about_gate(
             f"--no-llm: no model was asked, and {some(sorted(unasked))} counted only where a verdict was stored."
             + (f" Not checked: the thresholds of {some(dropped)}." if dropped else "")
         )
+    if options.no_llm and applied.suite.task is not None:
+        yield "--no-llm: no model was asked, so expectations counted only where a reply was stored."
     if not applied.suite.thresholds and not on_cases:
         yield "The suite has no thresholds, so failed verdicts do not fail the gate."
     if options.only_runs is not None:

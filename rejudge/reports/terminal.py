@@ -31,7 +31,7 @@ def _decision(findings: Findings) -> Iterator[str]:
     yield title + _safe(findings.experiment) + (f": {_arm(arms[0])}" if len(arms) == 1 else "")
     if len(arms) > 1:
         for arm in arms:
-            role = " (baseline, not gated)" if arm["arm"] == findings.baseline else ""
+            role = " (baseline, not gated)" if arm["arm"] not in findings.gated_arms else ""
             yield f"  {_safe(arm['arm'])}{role}: {_arm(arm)}"
     failed = sum(check.decision == "fail" for check in gate.checks)
     for index, reason in enumerate(gate.reasons):
@@ -48,21 +48,20 @@ def _arm(arm: dict[str, Any]) -> str:
     return f"{completed}, {'at least ' if arm['runs_without_cost'] else ''}${arm['cost_usd']:,.2f}"
 
 
-def _gates_cases(findings: Findings) -> bool:
-    return any(check.judge is None for check in findings.gate.checks)
-
-
 def _cases(findings: Findings) -> Iterator[str]:
     """The lowest first, each with a column for every arm."""
-    if not _gates_cases(findings):
+    if not findings.by_case:
         return
-    arms = sorted(findings.arms["arm"].to_pylist(), key=lambda arm: arm == findings.baseline)
+    arms = sorted(findings.arms["arm"].to_pylist(), key=lambda arm: arm not in findings.gated_arms)
+    cases = findings.cases.to_pylist()
     scores: dict[str, dict[str, str]] = {}
-    for case in sorted(findings.cases.to_pylist(), key=lambda case: (case["arm"] != arms[0], case["score"] or 0)):
+    for case in sorted(cases, key=lambda case: (case["arm"] != arms[0], case["score"] or 0)):
         score = "-" if case["score"] is None else f"{case['score']:.2f}"
         scores.setdefault(case["case_id"], {})[case["arm"]] = score + dim(" flaky") * case["flaky"]
     rows = [[f"  {_safe(case, 60)}", *(own.get(arm, "") for arm in arms)] for case, own in scores.items()]
-    yield from table(["  case", *(map(_safe, arms) if len(arms) > 1 else ["score"])], rows[:MOST_ROWS])
+    known = [[case["score"] for case in cases if case["arm"] == arm and case["score"] is not None] for arm in arms]
+    means = [[heading("  mean"), *(f"{sum(own) / len(own):.2f}" if own else "-" for own in known)]] * (len(rows) > 1)
+    yield from table(["  case", *(map(_safe, arms) if len(arms) > 1 else ["score"])], [*rows[:MOST_ROWS], *means])
     if len(rows) > MOST_ROWS:
         yield dim(f"  and {count(len(rows) - MOST_ROWS, 'more case')}, none lower")
 
@@ -70,7 +69,7 @@ def _cases(findings: Findings) -> Iterator[str]:
 def _judges(findings: Findings) -> Iterator[str]:
     several_arms = len({tally.arm for tally in findings.tallies}) > 1
     # Where the gate is on cases, a long list of their judges would only push that answer off the screen.
-    brief = _gates_cases(findings) and len(findings.tallies) > MOST_ROWS // 3
+    brief = findings.by_case and len(findings.tallies) > MOST_ROWS // 3
     rows = []
     for tally in findings.tallies:
         checks = [check for check in findings.gate.checks if (check.judge, check.arm) == (tally.judge, tally.arm)]
@@ -117,12 +116,12 @@ def _problems(findings: Findings) -> Iterator[str]:
     order += [tally.judge for tally in findings.tallies]
     groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for problem in sorted(findings.problems, key=lambda one: (order.index(one["judge"]), one["status"] != "fail")):
-        if problem["arm"] != findings.baseline or problem["status"] != "fail":
+        if problem["arm"] in findings.gated_arms or problem["status"] != "fail":
             groups.setdefault((problem["judge"], problem["status"]), []).append(problem)
     shown = min(max(sum(judge in deciding for judge, _ in groups), FEWEST_GROUPS), MOST_GROUPS)
     for (judge, status), problems in list(groups.items())[:shown]:
         own = [tally for tally in findings.tallies if tally.judge == judge]
-        failed = sum(tally.failed for tally in own if tally.arm != findings.baseline)
+        failed = sum(tally.failed for tally in own if tally.arm in findings.gated_arms)
         totals = {"fail": failed, "error": sum(t.errors for t in own), "missing": sum(t.missing for t in own)}
         what = {"fail": "failed", "error": "broke on", "missing": "had no evidence for"}[status]
         yield heading(f"{_safe(judge)} {what} {count(totals[status], 'run')}")
@@ -151,7 +150,8 @@ def _runs(findings: Findings) -> Iterator[str]:
     if failed := sum(findings.arms["failed"].to_pylist()):
         yield heading(f"{count(failed, 'run')} did not complete, and {'is' if failed == 1 else 'are'} in no mean")
         for run in findings.failed_runs[:EXAMPLES]:
-            yield f"  {dim(run['run_id'][:8])} {_run_name(findings, run)}: {_safe(run['failure_code'], 60)}"
+            cause = _safe(run["failure_code"], 60) + (f": {_safe(run['cause'], 200)}" if run["cause"] else "")
+            yield wrapped(f"{_run_name(findings, run)}: {cause}", f"  {dim(run['run_id'][:8])} ")
     if findings.absent:
         yield heading(f"{count(len(findings.absent), 'planned run')} left no trace")
         yield wrapped(some((_run_name(findings, run) for run in findings.absent), 10))

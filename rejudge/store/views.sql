@@ -22,6 +22,8 @@ SELECT
         AS outcome,
     failure_code, started_at, (duration_ms + spare) // batch_size AS duration_ms, turns,
     (COLUMNS('^(.*_tokens)$') + spare) // batch_size AS '\1', cost_usd / batch_size AS cost_usd, final_text,
+    (coalesce(stated_total, list_sum([input_tokens, output_tokens, cache_read_tokens, cache_write_tokens])::BIGINT)
+        + spare) // batch_size AS tokens,
     stop_reason, exit_code, bad_lines, damage, records_tools, last_seq, session_id, cwd, batch_size, experiment_id,
     recorded_at, reading_id, revision, share, steps, record, ran_at
 FROM (
@@ -29,11 +31,12 @@ FROM (
         run_id, experiment_id, e.name AS experiment, m.source_path, m.recorded_at,
         f.case_id, f.arm, f.trial, f.attempt, f.exit_code, f.share, f.steps, f.record,
         f.shares AS batch_size, f.shares - 1 - f.share AS spare,
-        r.reading_id, r.revision, r.format, r.dry_run, r.started_at, r.turns, r.final_text,
+        r.reading_id, r.revision, r.format, r.dry_run, r.final_text,
         r.bad_lines, r.damage, r.records_tools, r.last_seq, r.session_id, r.cwd,
         coalesce(f.stated_stop_reason, r.stop_reason) AS stop_reason,
         coalesce(r.model, f.stated_model) AS model,
-        coalesce(r.started_at, m.modified_at) AS ran_at,
+        coalesce(r.started_at, f.stated_started_at) AS started_at, coalesce(r.turns, f.stated_turns) AS turns,
+        coalesce(r.started_at, f.stated_started_at, m.modified_at) AS ran_at, f.stated_total_tokens AS stated_total,
         CASE
             WHEN f.stated_failure = 'timeout' THEN 'timeout'
             -- An agent that stops at its own limit, or breaks a mock's guard, exits with 1. That is its result.

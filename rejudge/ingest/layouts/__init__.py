@@ -11,8 +11,6 @@ from rejudge.ingest.layouts.pattern import Pattern
 from rejudge.ingest.layouts.run_folder import TRACE_NAMES
 from rejudge.ingest.layouts.tree import Tree, scan, storable
 
-_MANIFESTS = ("run_result.json", "aggregate-result.json")
-"""Files that stand for their whole folder."""
 _KNOWN_LAYOUTS = (harness.claim, plugin_results.claim, skill_workspace.claim)
 """Each gets a folder, and all the folders that the user gave, in which it may look for more of its files."""
 
@@ -83,7 +81,7 @@ class Finder:
     def _add_file(self, location: str) -> None:
         """A file brings its subagents, but not what lies beside it: that folder was not asked for."""
         folder, name = os.path.split(location)
-        if name in _MANIFESTS and (known := self._claim(scan(folder, self._store))):
+        if known := plugin_results.claim_file(location, self._given):
             self._found.append(known)
             return
         if self._pattern:

@@ -27,7 +27,7 @@ def apply_ending(session: Session, result: Record) -> None:
     if session.stop_reason:
         return
     if result.terminal_reason == "api_error" or result.api_error_status or (result.is_error and "API Error" in text):
-        session.failure_code = "api_error"
+        session.failure_code, session.final_text = "api_error", text or session.final_text
     elif (result.terminal_reason or "").startswith("aborted"):
         session.failure_code = "killed"
     elif result.is_error or (result.subtype or "").startswith("error"):

@@ -1,5 +1,0 @@
-from pathlib import Path
-
-
-def find(path: Path) -> list[Path]:
-    return []

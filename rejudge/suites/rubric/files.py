@@ -1,0 +1,36 @@
+"""What the dialects that are written in JSON share."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rejudge.digests import id_of
+from rejudge.errors import RejudgeError
+from rejudge.schemas.suite import Case, CaseSource
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        text = path.read_text("utf-8-sig")
+        json.loads(text)  # For its line numbers. msgspec then refuses what cannot be stored, such as NaN.
+        return msgspec.json.decode(text, type=dict[str, Any])
+    except json.JSONDecodeError as error:
+        raise RejudgeError(f"{path}:{error.lineno}: not valid JSON: {error.msg}.") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise RejudgeError(f"{path}: cannot be read as a JSON object: {error}.") from None
+
+
+def case_of(input: dict[str, Any], annotations: dict[str, Any]) -> Case:
+    """The skill is what is being tested, so it is no part of the task: runs before and after an edit share a key."""
+    return Case(input, id_of(input), id_of(input), annotations)
+
+
+def source_of(case: Case) -> CaseSource:
+    return CaseSource(None, lambda: case, has_key=True)
+
+
+def holds_plugin_cases(evals: Path) -> bool:
+    """`claude plugin eval` keeps its cases in evals/ too."""
+    return any(any(evals.glob(f"*/{name}")) for name in ("prompt.md", "case.yaml"))

@@ -4,7 +4,10 @@ Workers are fresh interpreters, so a caller's script needs no `__main__` guard a
 One that hangs or dies is replaced, and the caller learns how far its batch got.
 """
 
+import gc
 import os
+import pickle
+import selectors
 import signal
 import socket
 import subprocess
@@ -15,8 +18,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
-from multiprocessing.connection import Connection, wait
+from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
 from rejudge.errors import RejudgeError
@@ -24,6 +26,8 @@ from rejudge.errors import RejudgeError
 Batch = TypeVar("Batch")
 Item = TypeVar("Item")
 
+_GATHER_SECONDS = 0.001
+"""Waking for every small item would take a core from the workers."""
 _START = "import sys; sys.path[:] = sys.argv[3:]; from rejudge.workers import serve; serve(*sys.argv[1:3])"
 
 
@@ -42,6 +46,28 @@ class Lost:
     cause: str
 
 
+class _Channel:
+    """Pickled messages over a socket. Unlike multiprocessing's, it takes all that has come in one read."""
+
+    def __init__(self, end: socket.socket) -> None:
+        self.socket = end
+        self._unread = bytearray()
+
+    def send(self, message: object) -> None:
+        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        self.socket.sendall(len(data).to_bytes(8) + data)
+
+    def receive(self) -> list[Any]:
+        if not (data := self.socket.recv(1 << 18)):
+            raise EOFError
+        self._unread += data
+        messages = []
+        while len(self._unread) >= (end := 8 + int.from_bytes(self._unread[:8])):
+            messages.append(pickle.loads(self._unread[8:end]))
+            del self._unread[:end]
+        return messages
+
+
 class _Worker(Generic[Batch]):
     def __init__(self, module: str) -> None:
         ours, theirs = socket.socketpair()
@@ -52,7 +78,7 @@ class _Worker(Generic[Batch]):
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        self.connection = Connection(ours.detach())
+        self.channel = _Channel(ours)
         self.batch: Batch
         self.items_done = 0
         self.allowed: float | None = None
@@ -66,7 +92,7 @@ class _Worker(Generic[Batch]):
         # The whole group, since a judge may have started programs of its own.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
-        self.connection.close()
+        self.channel.socket.close()
         self.process.communicate()
         return self.process.returncode
 
@@ -78,7 +104,7 @@ class Pool(Generic[Batch, Item]):
         self._function = function
         self._size = size
         self._idle: list[_Worker[Batch]] = []
-        self._busy: dict[Any, _Worker[Batch]] = {}
+        self._busy: dict[_Channel, _Worker[Batch]] = {}
         self._queue: deque[Iterator[Batch]] = deque()
 
     def __enter__(self) -> "Pool[Batch, Item]":
@@ -101,13 +127,18 @@ class Pool(Generic[Batch, Item]):
     ) -> Iterator[tuple[Batch, Item | Lost]]:
         while self._hand_out(time_limit):
             soonest = min(worker.deadline for worker in self._busy.values())
-            ready = wait(list(self._busy), max(0, min(soonest - time.monotonic(), 3600)))
+            with selectors.PollSelector() as selector:
+                for channel in self._busy:
+                    selector.register(channel.socket, selectors.EVENT_READ, channel)
+                ready = [key.data for key, _ in selector.select(max(0, min(soonest - time.monotonic(), 3600)))]
+            woke = time.monotonic()
             for worker in list(self._busy.values()):
-                if worker.connection in ready:
+                if worker.channel in ready:
                     yield from self._receive(worker, time_limit)
-                elif time.monotonic() >= worker.deadline and not worker.connection.poll():
-                    self._busy.pop(worker.connection).stop()
+                elif woke >= worker.deadline:
+                    self._busy.pop(worker.channel).stop()
                     yield worker.batch, Lost(worker.items_done, f"it ran for more than {worker.allowed:g} s")
+            time.sleep(_GATHER_SECONDS)
 
     def _hand_out(self, time_limit: Callable[[Batch, int], float | None]) -> bool:
         """Whether any worker is now busy."""
@@ -120,10 +151,10 @@ class Pool(Generic[Batch, Item]):
         self._idle += [_Worker(self._function.__module__) for _ in range(len(batches) - len(self._idle))]
         for batch in batches:
             worker = self._idle.pop()
-            self._busy[worker.connection] = worker
+            self._busy[worker.channel] = worker
             worker.batch, worker.items_done = batch, 0
             with suppress(ConnectionError):  # A dead worker is noticed when it is read from.
-                worker.connection.send((self._function, worker.batch))
+                worker.channel.send((self._function, worker.batch))
             worker.allow(time_limit(worker.batch, 0))
         return bool(self._busy)
 
@@ -131,20 +162,21 @@ class Pool(Generic[Batch, Item]):
         self, worker: _Worker[Batch], time_limit: Callable[[Batch, int], float | None]
     ) -> Iterator[tuple[Batch, Item | Lost]]:
         try:
-            kind, payload = worker.connection.recv()
+            messages = worker.channel.receive()
         except (EOFError, OSError):
-            status = self._busy.pop(worker.connection).stop()
+            status = self._busy.pop(worker.channel).stop()
             how = f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exit status {status}"
             yield worker.batch, Lost(worker.items_done, f"its process ended with {how}")
             return
-        if kind == "error":
-            raise payload
-        if kind == "done":
-            self._idle.append(self._busy.pop(worker.connection))
-            return
-        worker.items_done += 1
-        worker.allow(time_limit(worker.batch, worker.items_done))
-        yield worker.batch, payload
+        for kind, payload in messages:
+            if kind == "error":
+                raise payload
+            if kind == "done":
+                self._idle.append(self._busy.pop(worker.channel))
+                return
+            worker.items_done += 1
+            worker.allow(time_limit(worker.batch, worker.items_done))
+            yield worker.batch, payload
 
 
 def finished(results: Iterable[tuple[Any, Item | Lost]]) -> Iterator[Item]:
@@ -157,22 +189,22 @@ def finished(results: Iterable[tuple[Any, Item | Lost]]) -> Iterator[Item]:
 
 def serve(descriptor: str, module: str) -> None:
     os.set_inheritable(int(descriptor), False)
-    connection = Connection(int(descriptor))
+    channel = _Channel(socket.socket(fileno=int(descriptor)))
+    gc.set_threshold(50_000, 20, 50)  # Batches make many objects and few cycles.
     threading.Thread(target=_end_with_parent, args=(os.dup(0),), daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # What a judge prints must not mix with the command's results.
     sys.stdout = sys.stderr
     __import__(module)
     with suppress(EOFError, ConnectionError):
-        while True:
-            function, batch = connection.recv()
+        for function, batch in chain.from_iterable(iter(channel.receive, None)):
             try:
                 for item in function(batch):
-                    connection.send(("item", item))
+                    channel.send(("item", item))
             except (RejudgeError, OSError) as error:
-                connection.send(("error", error))
+                channel.send(("error", error))
             else:
-                connection.send(("done", None))
+                channel.send(("done", None))
 
 
 def _end_with_parent(pipe: int) -> None:

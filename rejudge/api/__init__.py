@@ -194,8 +194,8 @@ class Store:
         return self._ingest(db, given, options, experiment_may_select=True).experiments if given else []
 
     def _ingest(self, db: Database, paths: Sequence[PathLike], options: Mapping[str, Any], **how: bool) -> Ingested:
-        given = {name: options[name] for name in Ingesting.__optional_keys__}
-        ingested = ingest(db, paths, IngestOptions(**given, **how))
+        given: dict[str, Any] = {name: options[name] for name in Ingesting.__optional_keys__} | how
+        ingested = ingest(db, paths, IngestOptions(**given))
         self._tell(ingested)
         return ingested
 
@@ -207,7 +207,7 @@ class Store:
 
     def _label(self, labels: Sequence[Label]) -> int:
         with Database(self._folder) as db:
-            new = stage_labels(db, labels, None, os.environ.get("USER"))
+            new = stage_labels(db, labels, os.environ.get("USER"))
             db.commit("label")
             return new
 

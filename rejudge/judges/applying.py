@@ -19,7 +19,7 @@ from rejudge.yaml_file import as_json
 
 @dataclass(frozen=True)
 class Applied:
-    """Comes with three temporary tables.
+    """Comes with three tables in memory.
 
     `suite_members` has a row for each run of each experiment of the suite, and `suite_runs` one for each run,
     with its case's version. `suite_cases` has the last key of every task.

@@ -108,14 +108,12 @@ class _Pass:
             if self.options.no_llm:
                 judges = [judge for judge in judges if judge.engine not in (*ASKS_MODEL, "agent")]
             settle(db, answers, [one for judge in judges for one in unusable(db, judge)])
-            for judge in judges:
-                if judge.engine == "sql" and not judge.condition_reads_run:
-                    judge_with_sql(db, judge, answers)
+            queries = [judge for judge in judges if judge.engine == "sql"]
+            judge_with_sql(db, [judge for judge in queries if not judge.condition_reads_run], answers)
             forecast = self._one_run_at_a_time(workers, judges)
+        judge_with_sql(db, [judge for judge in queries if judge.condition_reads_run], answers)
         for judge in judges:
-            if judge.engine == "sql" and judge.condition_reads_run:
-                judge_with_sql(db, judge, answers)
-            elif judge.engine == "reward":
+            if judge.engine == "reward":
                 answers.save()
                 keep_standing(db, self.applied, self.options.rivals)
                 judge_rewards(db, judge, self.applied.judges, answers)

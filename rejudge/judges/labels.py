@@ -58,7 +58,7 @@ def _rows(reader: "csv._reader", path: Path) -> Iterator[Label]:  # type: ignore
             yield Label(given["run"], given["judge"], given["value"], given.get("note") or None, place)
 
 
-def stage_labels(db: Database, labels: Sequence[Label], suite: str | None, author: str | None) -> int:
+def stage_labels(db: Database, labels: Sequence[Label], author: str | None) -> int:
     """All or none. Gives how many are new."""
     finder = RunFinder(db)
     run_ids = [_placed(label, finder) for label in labels]
@@ -77,8 +77,8 @@ def stage_labels(db: Database, labels: Sequence[Label], suite: str | None, autho
         if (judge := label.judge if label.judge in judged[run_id] else names.get(label.judge.lower())) is None:
             hint = suggest(label.judge, judged[run_id])
             raise RejudgeError(f"{label.place}no judge named '{label.judge}' has judged run {run_id[:8]}. {hint}")
-        rows[run_id, judge] = (run_id, suite, judge, *_value(label, judged[run_id][judge]), label.note)
-    stored = set(db.rows("SELECT run_id, suite, judge, value, data::VARCHAR, note FROM live.labels"))
+        rows[run_id, judge] = (run_id, judge, *_value(label, judged[run_id][judge]), label.note)
+    stored = set(db.rows("SELECT run_id, judge, value, data::VARCHAR, note FROM live.labels"))
     new = [(*row, author) for row in rows.values() if row not in stored]
     db.stage("labels", TABLES["labels"].from_tuples(new))
     return len(new)

@@ -40,11 +40,12 @@ def as_answer(result: Any, has_default: bool) -> Answer:
         value = value.item()
     reason = None if reason is None else str(reason)
     seqs = [evidence] if isinstance(evidence, int) else evidence or ()
-    answer = Answer(reason=reason, evidence=[seq for seq in map(int, seqs) if 0 < seq < 2**62] or None)
+    cited = [seq for seq in map(int, seqs) if 0 < seq < 2**62] or None
+    if isinstance(value, bool):
+        return Answer(flag=value, reason=reason, evidence=cited)
+    answer = Answer(reason=reason, evidence=cited)
     if value is None:
         return answer if has_default else broken(f"the judge returned no value{f': {reason}' if reason else ''}")
-    if isinstance(value, bool):
-        return answer._replace(flag=value)
     if isinstance(value, numbers.Real | Decimal):
         return answer._replace(number=float(value))
     if not isinstance(value, str | dict | list):

@@ -1,6 +1,6 @@
 """SQL judges and builtins: one query gives the answers for a whole batch of runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
@@ -9,6 +9,7 @@ from rejudge.judges.answers import Answers
 from rejudge.judges.definition import ReadyJudge
 from rejudge.schemas.verdict import broken
 from rejudge.store.database import Database, Scope
+from rejudge.store.guard import UserQuery
 from rejudge.store.views import RUN_VIEWS
 
 BATCH_RUNS = 25_000
@@ -24,55 +25,61 @@ _OVERRIDES = {
 }
 
 
-def judge_with_sql(db: Database, judge: ReadyJudge, answers: Answers) -> None:
-    """Answers the rows of the table `todo` that are this judge's."""
-    for outcome in query_in_batches(db, judge):
-        try:
-            if isinstance(outcome, QueryError):
-                raise outcome
-            answers.add_table(_answers(db, judge, outcome))
-        except QueryError as error:
-            for (run_id,) in db.rows("SELECT run_id FROM in_scope"):
-                answers.add(judge.name, run_id, broken(str(error)))
+def judge_with_sql(db: Database, judges: Sequence[ReadyJudge], answers: Answers) -> None:
+    """Answers the rows of the table `todo` that are these judges'. Those with the same runs go side by side."""
+    by_slot = {judge.slot: judge for judge in judges}
+    alike = """SELECT list_sort(list(slot)) FROM (
+        SELECT slot, sum(hash(run_id, reading_id)) AS runs FROM todo WHERE slot IN $slots GROUP BY slot
+    ) GROUP BY runs"""
+    for (slots,) in db.rows(alike, slots=list(by_slot)) if judges else ():
+        for judge, outcome in query_in_batches(db, [by_slot[slot] for slot in slots]):
+            try:
+                if isinstance(outcome, QueryError):
+                    raise outcome
+                answers.add_table(_answers(db, judge, outcome))
+            except QueryError as error:
+                for (run_id,) in db.rows("SELECT run_id FROM in_scope"):
+                    answers.add(judge.name, run_id, broken(str(error)))
 
 
-def query_in_batches(db: Database, judge: ReadyJudge) -> Iterator[pa.Table | QueryError]:
-    """Each result, while the view `in_scope` lists the runs that it is for."""
+def query_in_batches(db: Database, judges: Sequence[ReadyJudge]) -> Iterator[tuple[ReadyJudge, pa.Table | QueryError]]:
+    """Each result, while the table `in_scope` lists the runs that it is for. The judges have the same runs to do."""
     db.keep(
         "queued",
         """SELECT run_id, t.reading_id, revision, share, case_id, case_version, round,
             row_number() OVER (ORDER BY round, t.reading_id) - 1 AS place
         FROM suite_runs r JOIN todo t USING (run_id) WHERE slot = $slot""",
-        slot=judge.slot,
+        slot=judges[0].slot,
     )
     spans = db.rows(f"SELECT min(place), max(place) + 1 FROM queued GROUP BY round, place // {BATCH_RUNS}")
-    spare_queries = SEARCH_QUERIES
-    while spans:
-        start, end = spans.pop()
-        outcome = _query(db, judge, start, end)
-        if _may_be_one_runs_fault(outcome) and end - start > 1 and spare_queries > 0:
-            if spare_queries == SEARCH_QUERIES and isinstance(_query(db, judge, 0, 0), QueryError):
-                spare_queries = 0  # It fails with no runs at all, so the fault is the query's own.
-                spans.append((start, end))
+    work = [(judges, start, end) for start, end in spans]
+    spare_queries = {judge.slot: SEARCH_QUERIES for judge in judges}
+    while work:
+        together, start, end = work.pop()
+        searching = []
+        for judge, outcome in zip(together, _query(db, together, start, end), strict=True):
+            if _may_be_one_runs_fault(outcome) and end - start > 1 and spare_queries[judge.slot] > 0:
+                searching.append(judge)
             else:
-                spare_queries -= 2
-                spans += [(start, (start + end) // 2), ((start + end) // 2, end)]
-        else:
-            yield outcome
+                yield judge, outcome
+        for judge in searching:
+            if spare_queries[judge.slot] == SEARCH_QUERIES and isinstance(_query(db, [judge], 0, 0)[0], QueryError):
+                spare_queries[judge.slot] = 0  # It fails with no runs at all, so the fault is the query's own.
+                work.append(([judge], start, end))
+            else:
+                spare_queries[judge.slot] -= 2
+                work += [([judge], start, (start + end) // 2), ([judge], (start + end) // 2, end)]
 
 
 def _may_be_one_runs_fault(outcome: pa.Table | QueryError) -> bool:
     return isinstance(outcome, QueryError) and not isinstance(outcome, QueryTimeoutError)
 
 
-def _query(db: Database, judge: ReadyJudge, start: int, end: int) -> pa.Table | QueryError:
-    db.rows(f"CREATE OR REPLACE TEMP VIEW in_scope AS FROM queued WHERE place >= {start} AND place < {end}")
+def _query(db: Database, judges: Sequence[ReadyJudge], start: int, end: int) -> list[pa.Table | QueryError]:
+    db.keep("in_scope", f"FROM queued WHERE place >= {start} AND place < {end}")
     reading_ids = db.arrow("SELECT reading_id FROM in_scope ORDER BY ALL")[0].to_pylist()
-    try:
-        scope = Scope(RUN_VIEWS, _OVERRIDES, reading_ids)
-        return db.query(judge.sql or "", judge.arguments, scope, judge.spec.timeout)
-    except QueryError as error:
-        return error
+    queries = [UserQuery(judge.sql or "", judge.arguments, judge.spec.timeout) for judge in judges]
+    return db.query_all(queries, Scope(RUN_VIEWS, _OVERRIDES, reading_ids))
 
 
 def _answers(db: Database, judge: ReadyJudge, result: pa.Table) -> pa.Table:

@@ -40,9 +40,7 @@ def calibrate(db: Database, suite_id: str) -> list[Agreement]:
     """Of the table `standing`, and of the earlier versions that judged a labelled run."""
     db.keep(
         "labelled",
-        """SELECT run_id, judge, value AS label_value, data AS label_data, note FROM live.labels l
-        WHERE coalesce(suite = $suite, true)""",
-        suite=suite_id,
+        "SELECT run_id, judge, value AS label_value, data AS label_data, note FROM live.labels",
     )
     db.keep(
         "versions",

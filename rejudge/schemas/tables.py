@@ -142,7 +142,7 @@ FACTS = {
         partner=TEXT,
         recorded_by=TEXT,
     ),
-    "labels": table_of(run_id=TEXT, suite=TEXT, judge=TEXT, value=FLOAT, data=TEXT, note=TEXT, author=TEXT),
+    "labels": table_of(run_id=TEXT, judge=TEXT, value=FLOAT, data=TEXT, note=TEXT, author=TEXT),
     "measurements": table_of(
         experiment_id=TEXT, run_id=TEXT, target=TEXT, name=TEXT, value=FLOAT, data=TEXT, reason=TEXT
     ),

@@ -1,7 +1,7 @@
 """An in-memory DuckDB over one snapshot of the store, together with the rows staged for the next commit."""
 
-import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,14 +10,15 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from rejudge.errors import QueryError, QueryTimeoutError, StoreError
+from rejudge.errors import QueryError, StoreError
 from rejudge.schemas.tables import TABLES
 from rejudge.store.compaction import compact_if_due
 from rejudge.store.folder import Folder
-from rejudge.store.guard import Vetted, vet
+from rejudge.store.guard import UserQuery, Vetted, run_vetted, vet
 from rejudge.store.log import FORMAT, Commit, Segment, checkpoint_if_due, commits_after, read_snapshot, try_append
 from rejudge.store.segments import first_damaged, holding, stamped, write_segment
 from rejudge.store.views import PUBLIC_VIEWS, expand, no_rows, quoted
+from rejudge.workers import worker_count
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,8 @@ class Database:
             return self._connection.sql(self._expand(sql), params=parameters or None).to_arrow_table()
 
     def keep(self, name: str, sql: str, **parameters: Any) -> None:
-        """Hold a query's result as a temporary table."""
-        self.rows(f"CREATE OR REPLACE TEMP TABLE {name} AS {sql}", **parameters)
+        """Hold a query's result as a table in memory."""
+        self.rows(f"CREATE OR REPLACE TABLE {name} AS {sql}", **parameters)
 
     def load(self, name: str, rows: pa.Table) -> None:
         self._connection.register(name, rows)
@@ -95,12 +96,6 @@ class Database:
 
     # A user's SQL.
 
-    def vet(self, sql: str, views: Collection[str]) -> Vetted:
-        try:
-            return vet(self._connection, sql, views)
-        except duckdb.Error as error:
-            raise QueryError(str(error)) from None
-
     def query(
         self,
         sql: str,
@@ -108,20 +103,30 @@ class Database:
         scope: Scope = WHOLE_STORE,
         time_limit: float | None = None,
     ) -> pa.Table:
-        vetted = self.vet(sql, scope.views)
-        if unknown := vetted.parameters - (arguments or {}).keys():
-            raise QueryError(f"the query uses ${min(unknown)}, but no argument has that name")
+        [outcome] = self.query_all([UserQuery(sql, arguments or {}, time_limit)], scope)
+        if isinstance(outcome, QueryError):
+            raise outcome
+        return outcome
+
+    def query_all(self, queries: Sequence[UserQuery], scope: Scope) -> list[pa.Table | QueryError]:
+        """Side by side, since a query over a few thousand runs keeps only one core busy."""
+        vetted = [vet(self._connection, query, scope.views) for query in queries]
+        used = {view for one in vetted if isinstance(one, Vetted) for view in one.views}
+        views = {view: self._expand(f"FROM live.{view}", scope) for view in used}
         with self._store_errors():
-            for view in vetted.views:
-                self._connection.execute(f"CREATE OR REPLACE VIEW {view} AS {self._expand(f'FROM live.{view}', scope)}")
-        parameters = {name: value for name, value in (arguments or {}).items() if name in vetted.parameters}
-        try:
-            with self._deadline(time_limit):
-                return _with_unique_names(self._connection.sql(sql, params=parameters or None).to_arrow_table())
-        except duckdb.InterruptException:
-            raise QueryTimeoutError(f"the query ran for more than {time_limit:g} s") from None
-        except (duckdb.Error, OSError) as error:
-            raise QueryError(str(error)) from None
+            for view, definition in views.items():
+                self._connection.execute(f"CREATE OR REPLACE VIEW {view} AS {definition}")
+        # Another cursor cannot see staged rows.
+        if len(vetted) == 1 or any("FROM staged_" in definition for definition in views.values()):
+            return [run_vetted(self._connection, one) for one in vetted]
+        cursors = [self._connection.cursor() for _ in vetted]
+        with ThreadPoolExecutor(min(4, worker_count())) as threads:
+            try:
+                return list(threads.map(run_vetted, cursors, vetted))
+            except KeyboardInterrupt:
+                for cursor in cursors:
+                    cursor.interrupt()
+                raise
 
     # Writing.
 
@@ -193,23 +198,3 @@ class Database:
             if damaged := first_damaged(self.folder, self.snapshot):
                 raise StoreError(f"{damaged} is missing or damaged. Restore it from a backup.") from error
             raise
-
-    @contextmanager
-    def _deadline(self, seconds: float | None) -> Iterator[None]:
-        if seconds is None:
-            yield
-            return
-        timer = threading.Timer(seconds, self._connection.interrupt)
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
-
-
-def _with_unique_names(rows: pa.Table) -> pa.Table:
-    """A join may give two columns one name, which neither a frame nor a JSON object can hold."""
-    names: list[str] = []
-    for name in rows.column_names:
-        names.append(next(one for one in (name, *(f"{name}_{n + 1}" for n in range(len(names)))) if one not in names))
-    return rows.rename_columns(names)

@@ -1,16 +1,18 @@
-"""Deciding whether a user's SQL only reads the views.
+"""Running a user's SQL, if it only reads the views.
 
 "One statement of type SELECT" is not enough: DuckDB reports a COPY or DELETE inside a WITH clause as a SELECT.
 """
 
 import json
-from collections.abc import Collection, Iterator
+import threading
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
-from rejudge.errors import QueryError, suggest
+from rejudge.errors import QueryError, QueryTimeoutError, suggest
 
 _QUERY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE"}
 _TABLE_FUNCTIONS = {"unnest", "range", "generate_series", "json_each", "json_tree"}
@@ -18,13 +20,57 @@ _ONE_SELECT = "give exactly one SELECT: queries can read the store, but not chan
 
 
 @dataclass(frozen=True)
-class Vetted:
+class UserQuery:
     sql: str
+    arguments: Mapping[str, Any]
+    time_limit: float | None
+
+
+@dataclass(frozen=True)
+class Vetted:
+    query: UserQuery
+    """With only the arguments that it uses."""
     views: frozenset[str]
-    parameters: frozenset[str]
 
 
-def vet(connection: duckdb.DuckDBPyConnection, sql: str, views: Collection[str]) -> Vetted:
+def vet(connection: duckdb.DuckDBPyConnection, query: UserQuery, views: Collection[str]) -> Vetted | QueryError:
+    try:
+        used, parameters = _inspect(connection, query.sql, views)
+    except (duckdb.Error, QueryError) as error:
+        return QueryError(str(error))
+    if unknown := parameters - query.arguments.keys():
+        return QueryError(f"the query uses ${min(unknown)}, but no argument has that name")
+    return Vetted(UserQuery(query.sql, {name: query.arguments[name] for name in parameters}, query.time_limit), used)
+
+
+def run_vetted(connection: duckdb.DuckDBPyConnection, vetted: Vetted | QueryError) -> pa.Table | QueryError:
+    if isinstance(vetted, QueryError):
+        return vetted
+    query = vetted.query
+    timer = threading.Timer(query.time_limit or threading.TIMEOUT_MAX, connection.interrupt)
+    timer.start()
+    try:
+        return _with_unique_names(connection.sql(query.sql, params=query.arguments or None).to_arrow_table())
+    except duckdb.InterruptException:
+        return QueryTimeoutError(f"the query ran for more than {query.time_limit or 0:g} s")
+    except (duckdb.Error, OSError) as error:
+        return QueryError(str(error))
+    finally:
+        timer.cancel()
+
+
+def _with_unique_names(rows: pa.Table) -> pa.Table:
+    """A join may give two columns one name, which neither a frame nor a JSON object can hold."""
+    names: list[str] = []
+    for name in rows.column_names:
+        names.append(next(one for one in (name, *(f"{name}_{n + 1}" for n in range(len(names)))) if one not in names))
+    return rows.rename_columns(names)
+
+
+def _inspect(
+    connection: duckdb.DuckDBPyConnection, sql: str, views: Collection[str]
+) -> tuple[frozenset[str], set[str]]:
+    """The views and the parameters that it uses."""
     statements = connection.extract_statements(sql)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
         raise QueryError(_ONE_SELECT)
@@ -52,7 +98,7 @@ def vet(connection: duckdb.DuckDBPyConnection, sql: str, views: Collection[str])
             if name not in views and (name not in own_names or "." in name):
                 raise QueryError(f"there is no view '{name}' to read here. {suggest(name, views)}")
             used.add(name)
-    return Vetted(sql, frozenset(used.intersection(views)), frozenset(statements[0].named_parameters))
+    return frozenset(used.intersection(views)), set(statements[0].named_parameters)
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:

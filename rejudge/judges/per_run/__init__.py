@@ -7,15 +7,16 @@ import msgspec
 
 from rejudge.errors import QueryError
 from rejudge.judges.definition import ASKS_MODEL, ReadyJudge
+from rejudge.judges.model.prompt import Prompt
 from rejudge.judges.per_run.frames import frames_of
 from rejudge.judges.per_run.worker import Batch, Code, Result, run_batch
 from rejudge.judges.record.stored import Sources, stored_runs
 from rejudge.schemas.suite import Suite
-from rejudge.schemas.verdict import broken
+from rejudge.schemas.verdict import Answer, broken
 from rejudge.store.database import Database
 from rejudge.workers import Lost, Pool, worker_count
 
-BATCH_RUNS = 125
+BATCH_RUNS = 250
 RUNS_IN_HAND = 10_000
 GIVE_UP_AFTER = 5
 """Hangs or crashes of one judge with no answer between them. Waiting out every run could take days."""
@@ -50,7 +51,7 @@ class PerRun:
             elif item is not None:
                 run_id, slot = batch.work[item[0]]
                 self._losses[slot] = 0
-                yield slot, run_id, item[1]
+                yield slot, run_id, item[1] if isinstance(item[1], Prompt | None) else Answer(*item[1])
             while self._decided:
                 yield self._decided.popleft()
         while self._decided:

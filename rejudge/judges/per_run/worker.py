@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -16,7 +17,7 @@ from rejudge.judges import command, python
 from rejudge.judges.conditions import unless_applies
 from rejudge.judges.model.prompt import Prompt, render
 from rejudge.judges.python_source import CHECK_FILE
-from rejudge.judges.record.outputs import Outputs
+from rejudge.judges.record.outputs import Outputs, RunRecord
 from rejudge.judges.record.stored import RunReader, Sources, StoredRun
 from rejudge.schemas.verdict import MAX_REASON_CHARACTERS, Answer, broken
 
@@ -56,22 +57,24 @@ class Batch(msgspec.Struct):
 Result = Answer | Prompt | None
 
 
-def run_batch(batch: Batch) -> Iterator[tuple[int, Result] | None]:
+def run_batch(batch: Batch) -> Iterator[tuple[int, Prompt | tuple[Any, ...] | None] | None]:
     sys.dont_write_bytecode = True
     with suppress(ValueError, OSError):  # macOS refuses or ignores this limit.
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
     reader = RunReader(batch.sources)
+    record_of = lru_cache(maxsize=2)(lambda run_id, step: RunRecord(reader, batch.runs[run_id], step))
     yield None
     for index, (run_id, slot) in enumerate(batch.work):
         code = batch.codes[slot]
         os.chdir(batch.workdir)
         sys.path[:] = [*code.import_path, *_LIBRARY_PATH]
-        with Outputs(reader, batch.runs[run_id], code.step) as outputs:
+        with Outputs(record_of(run_id, code.step)) as outputs:
             result = _guarded(batch, code, outputs, batch.frames.get((run_id, slot)))
             if isinstance(result, Answer) and result.reason:
                 reason = outputs.without_temporary_paths(result.reason[:MAX_REASON_CHARACTERS])
                 result = result._replace(reason=reason.encode(errors="replace").decode())
-        yield index, result
+        # A plain tuple crosses to the other process in a fraction of the time.
+        yield index, tuple(result) if isinstance(result, Answer) else result
 
 
 def _guarded(batch: Batch, code: Code, outputs: Outputs, frame: bytes | None) -> Result:

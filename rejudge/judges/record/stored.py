@@ -1,7 +1,6 @@
 """Reading single runs back from the store's segments, in any process and with no database."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -17,8 +16,6 @@ from rejudge.store.segments import holding, opened
 
 if TYPE_CHECKING:
     from rejudge.store.database import Database
-
-_EPOCH = datetime(1970, 1, 1)
 
 
 class StoredFile(msgspec.Struct, frozen=True, gc=False):
@@ -97,45 +94,41 @@ _blob_reader = lru_cache(maxsize=1)(BlobReader)
 
 
 class RunReader:
+    """A batch's runs lie together, so each column of a row group is decoded once, and only if a judge needs it."""
+
     def __init__(self, sources: Sources) -> None:
         self.capture = sources.capture
         self.blobs = _blob_reader(sources.folder, sources.blobs)
         self._sources = sources
         self._spans = cache(self._read_spans)
-        self._columns = lru_cache(maxsize=8)(self._read_columns)
-        # Several judges look at one run in turn.
-        self.rows = lru_cache(maxsize=16)(self._read_rows)
+        self._column = lru_cache(maxsize=48)(self._read_column)
 
-    def _read_rows(self, table: str, reading_id: str, columns: tuple[str, ...]) -> list[tuple[Any, ...]]:
+    def rows(self, table: str, reading_id: str, columns: tuple[str, ...]) -> list[tuple[Any, ...]]:
         rows: list[tuple[Any, ...]] = []
-        for segment in holding((one for one in self._sources.projections if one.table == table), [reading_id]):
-            for group, start, length in self._spans(segment).get(reading_id, ()):
-                arrays = self._columns(segment, group, columns)
-                rows += zip(*(array.slice(start, length).to_pylist() for array in arrays), strict=True)
+        for segment, group, start, end in self._spans(table).get(reading_id, ()):
+            rows += zip(*[self._column(segment, group, name)[start:end] for name in columns], strict=True)
         return rows
 
-    def _read_spans(self, segment: Segment) -> dict[str, list[tuple[int, int, int]]]:
-        """A reading's rows lie together, so each is a slice of a row group."""
-        spans: dict[str, list[tuple[int, int, int]]] = {}
-        with opened(self._sources.folder, segment) as file:
-            for group in range(file.num_row_groups):
-                start = 0
-                for id, same in groupby(file.read_row_group(group, ["reading_id"], use_threads=False)[0].to_pylist()):
-                    length = len(list(same))
-                    spans.setdefault(id, []).append((group, start, length))
-                    start += length
+    def _read_spans(self, table: str) -> dict[str, list[tuple[int, int, int, int]]]:
+        spans: dict[str, list[tuple[int, int, int, int]]] = {}
+        for index, segment in enumerate(self._sources.projections):
+            if segment.table != table:
+                continue
+            with opened(self._sources.folder, segment) as file:
+                for group in range(file.num_row_groups):
+                    start = 0
+                    ids = file.read_row_group(group, ["reading_id"], use_threads=False)[0].to_pylist()
+                    for id, same in groupby(ids):
+                        end = start + len(list(same))
+                        spans.setdefault(id, []).append((index, group, start, end))
+                        start = end
         return spans
 
-    def _read_columns(self, segment: Segment, group: int, columns: tuple[str, ...]) -> list[pa.ChunkedArray]:
-        with opened(self._sources.folder, segment) as file:
-            table = file.read_row_group(group, list(columns), use_threads=False)
-        return [_as_text(table[name]) if name.endswith("timestamp") else table[name] for name in columns]
-
-
-def _as_text(times: pa.ChunkedArray) -> pa.Array:
-    """As traces write them. Arrow's own conversion to datetime objects takes several times as long."""
-    micros = pa.concat_arrays(times.chunks).view(pa.int64()).to_pylist()
-    texts = [
-        None if one is None else (_EPOCH + timedelta(0, 0, one)).isoformat("T", "milliseconds") + "Z" for one in micros
-    ]
-    return pa.array(texts, pa.string())
+    def _read_column(self, segment: int, group: int, name: str) -> list[Any]:
+        with opened(self._sources.folder, self._sources.projections[segment]) as file:
+            column = file.read_row_group(group, [name], use_threads=False)[0]
+        if not pa.types.is_timestamp(column.type):
+            return list(column.to_pylist())
+        # As traces write them. Arrow makes the text several times as fast as Python does.
+        texts = column.cast(pa.timestamp("ms"), safe=False).cast(pa.string()).to_pylist()
+        return [text and f"{text[:10]}T{text[11:]}Z" for text in texts]

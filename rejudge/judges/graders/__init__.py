@@ -1,0 +1,1 @@
+"""The graders of `claude plugin eval`, as functions over one run."""

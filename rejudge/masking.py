@@ -1,4 +1,4 @@
-"""Masking secrets, by kind, in text that leaves the store."""
+"""Making text safe to leave the store: secrets masked by kind, and control characters written out."""
 
 import os
 import re
@@ -33,11 +33,14 @@ _KINDS: tuple[tuple[str, tuple[str, ...], str], ...] = (
     (
         "secret",
         ("key", "secret", "token", "passw"),
-        r"(?i:api[_-]?key|access[_-]?key|secret(?:[_-]?key)?|token|passw(?:or)?d)(?:\\?[\"'])? ?[:=] ?(?:\\?[\"'])?"
-        r"(?P<secret>(?=[\w+/.!@#%^*-]{0,200}\d)(?=[\w+/.!@#%^*-]{0,200}[A-Za-z])[\w+/.!@#%^*-]{12,}=*)",
+        r"(?i:api[_-]?key|access[_-]?key|secret(?:[_-]?key)?|token|passw(?:or)?d)"
+        r"(?:\\?[\"'])?[ \t]{0,40}[:=][ \t]{0,40}(?:\\?[\"'])?"
+        r"(?P<secret>(?=[\w+/.!@#%^*$&~?-]{0,200}\d)"
+        r"(?=[\w+/.!@#%^*$&~?-]{0,200}[A-Za-z])[\w+/.!@#%^*$&~?-]{12,}=*)",
     ),
 )
 _SECRET_VARIABLE = re.compile(r"(?:^|_)(?:KEY|TOKEN|SECRET|PASSWORD)$")
+CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _compiled = cache(re.compile)
 
 
@@ -75,6 +78,11 @@ def masked(value: Any) -> Any:
         return [walk(item) for item in part] if isinstance(part, list | tuple) else part
 
     return walk(value)
+
+
+def inert(text: str) -> str:
+    """Control characters written out, so that they are seen rather than obeyed."""
+    return CONTROL.sub(lambda match: repr(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 @cache

@@ -57,13 +57,14 @@ class Recorder:
         self,
         name: str,
         input: Any,
-        output: str,
+        output: Any,
         *,
         is_error: bool = False,
         denied: bool = False,
         agent_id: str | None = None,
     ) -> None:
-        """Record a tool call together with its result."""
+        """Record a tool call together with its result, which is kept as JSON if it is not text."""
+        output = output if isinstance(output, str) else json.dumps(output, default=str)
         call_id = uuid.uuid4().hex[:12]
         self._write("tool_call", id=call_id, tool=name, input=input, agent_id=agent_id)
         self._write("tool_result", id=call_id, output=output, is_error=is_error, denied=denied, agent_id=agent_id)

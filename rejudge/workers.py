@@ -5,6 +5,7 @@ One that hangs or dies is replaced, and the caller learns how far its batch got.
 """
 
 import gc
+import io
 import os
 import pickle
 import selectors
@@ -22,6 +23,7 @@ from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
 from rejudge.errors import RejudgeError
+from rejudge.masking import inert, masked
 
 Batch = TypeVar("Batch")
 Item = TypeVar("Item")
@@ -187,14 +189,25 @@ def finished(results: Iterable[tuple[Any, Item | Lost]]) -> Iterator[Item]:
         yield item
 
 
+class _Printed(io.TextIOBase):
+    """What a judge prints may be a trace's text, and must not mix with the command's results."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def write(self, text: str) -> int:
+        os.write(self._descriptor, inert(masked(text)).encode(errors="replace"))
+        return len(text)
+
+
 def serve(descriptor: str, module: str) -> None:
     os.set_inheritable(int(descriptor), False)
     channel = _Channel(socket.socket(fileno=int(descriptor)))
     gc.set_threshold(50_000, 20, 50)  # Batches make many objects and few cycles.
     threading.Thread(target=_end_with_parent, args=(os.dup(0),), daemon=True).start()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # What a judge prints must not mix with the command's results.
-    sys.stdout = sys.stderr
+    sys.stdout = sys.stderr = _Printed(os.dup(2))
+    for standard in (0, 1, 2):
+        os.dup2(os.open(os.devnull, os.O_RDWR), standard)
     __import__(module)
     with suppress(EOFError, ConnectionError):
         for function, batch in chain.from_iterable(iter(channel.receive, None)):

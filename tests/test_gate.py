@@ -82,3 +82,12 @@ def test_a_cases_score_is_the_mean_over_completed_trials_of_the_weighted_share_p
         (0.875, True, None),
         (None, False, "no run of it completed"),
     ]
+
+
+def test_a_gated_arm_cannot_pass_on_the_baselines_runs():
+    write("eval.yaml", SAYS_YES + "defaults: {layout: '{arm}/{case}.jsonl'}\nthresholds: {j: {min_pass_rate: 1}}")
+    runs("out/without", a="yes", b="yes")
+    assert "only the baseline arm" in rejudge("score", "eval.yaml", "out", status=3).out
+    runs("out/with", a="yes")
+    assert report("score", "eval.yaml", "out")["absent_runs"] == [{"case_id": "b", "arm": "with", "trial": 1}]
+    rejudge("report", status=3)

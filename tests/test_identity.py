@@ -137,6 +137,14 @@ def test_a_parent_folder_leaves_its_ingested_subfolders_their_own_experiments():
     assert experiments() == {"monday": 1}
 
 
+def test_a_subfolder_of_an_ingested_folder_gets_its_own_case_names():
+    runs("all/monday", a="yes")
+    runs("all/tuesday", a="no")
+    for path in ("all", "all/tuesday"):
+        rejudge("ingest", path)
+    assert sql("SELECT case_id FROM runs WHERE experiment = 'tuesday'") == [("a",)]
+
+
 def test_score_gates_only_the_files_that_it_was_given():
     write("eval.yaml", SAYS_YES)
     runs("out", a="yes", b="no")
@@ -260,3 +268,30 @@ def test_a_tombstone_hides_its_run_from_every_view():
     rejudge("ingest", "out")
     for view in ("runs", "events", "verdicts", "verdict_history"):
         assert sql(f"SELECT count(DISTINCT run_id) FROM {view}") == [(1,)]
+
+
+def test_files_given_by_a_wildcard_across_folders_are_all_gated():
+    write("eval.yaml", SAYS_YES)
+    runs("out/first", a="no")
+    runs("out/last", a="yes")
+    result = report("score", "eval.yaml", *sorted(Path().glob("out/*/*.jsonl")))
+    assert (result["experiment"], result["gate"]["decision"], result["judges"][0]["n"]) == ("out", "fail", 2)
+
+
+def test_a_folder_that_is_back_to_an_earlier_state_is_the_newest_again():
+    write("eval.yaml", SAYS_YES)
+    for says, status in (("no", 1), ("yes", 0), ("no", 1)):
+        runs("out", a=says)
+        rejudge("score", "eval.yaml", "out", status=status)
+        rejudge("report", status=status)
+    assert experiments() == {"out": 1, "out@2": 1}
+
+
+def test_a_renamed_trace_gets_its_new_case_and_a_deleted_one_leaves_the_gate_but_not_the_store():
+    write("eval.yaml", SAYS_YES)
+    runs("out", typo="yes", b="no")
+    rejudge("score", "eval.yaml", "out", status=1)
+    Path("out/typo.jsonl").rename("out/a.jsonl")
+    Path("out/b.jsonl").unlink()
+    assert "The stored experiment has more" in rejudge("score", "eval.yaml", "out", status=0).out
+    assert verdicts("yes_") == {"a": "pass", "b": "fail"}

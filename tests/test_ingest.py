@@ -202,3 +202,34 @@ def test_a_fixed_reader_reads_stored_runs_again_and_their_verdicts_follow(monkey
     rejudge("judge", "eval.yaml")
     assert verdicts("j") == {"a": "pass"}
     assert sql("SELECT count(*) FROM tool_calls") == [(1,)]
+
+
+@pytest.mark.parametrize("options", [(), ("--layout", "{case}/trace.jsonl")])
+def test_a_run_folder_that_has_only_the_runners_records_is_a_failed_run(options):
+    write("out/a/trace.jsonl", stream("a"))
+    write("out/a/fixtures/sample.jsonl", stream("an output, though it looks like a trace"))
+    write("out/b/stderr.log", "Killed")
+    write("out/c/run_result.json", '{"exit_code": -1.0}')
+    rejudge("ingest", "out", *options, status=0)
+    rows = sql("SELECT case_id, failure_code, path FROM runs LEFT JOIN artifacts USING (run_id) ORDER BY 1")
+    assert rows == [("a", None, "fixtures/sample.jsonl"), ("b", "empty_trace", None), ("c", "timeout", None)]
+
+
+def test_what_was_surely_meant_as_a_trace_is_left_out_by_name(tmp_path):
+    write("out/a.log", stream("a"))
+    for name, content in (
+        ("b.log", "Invalid API key"),
+        ("c.jsonl.gz", b"\x1f\x8b"),
+        ("a.err.log", ""),
+        ("notes.txt", ""),
+    ):
+        write(f"out/{name}", content)
+    Path("out/v1.2").symlink_to(tmp_path)
+    rejudge("ingest", "out", status=0)
+    assert sql("SELECT unnest(left_out).path FROM experiments") == [("b.log",), ("c.jsonl.gz",), ("v1.2",)]
+
+
+def test_a_whole_number_written_with_a_point_loses_no_line():
+    write("out/a.jsonl", stream("a").replace('"num_turns": 1', '"num_turns": 1.0'))
+    rejudge("ingest", "out", status=0)
+    assert sql("SELECT outcome, turns, bad_lines FROM runs") == [("completed", 1, 0)]

@@ -42,6 +42,8 @@ def test_what_a_query_may_give():
             ("SELECT run_id, 0 / 0 AS value FROM runs", {}, "error", None, "nan"),
             ("SELECT run_id, 9 AS value FROM runs", {"score_range": [1, 5]}, "error", None, "1 to 5"),
             ("SELECT run_id, true AS value FROM events", {}, "error", None, "3 rows"),
+            ("SELECT case_id AS run_id, false AS value FROM runs", {"default": True}, "error", None, "no run's id"),
+            ("SELECT run_id, true AS value, 'fail' AS status FROM runs", {}, "error", None, "status may be"),
             ("SELECT run_id FROM runs", {"default": True}, "error", None, "value column"),
             ("SELECT run_id, nope AS value FROM runs", {}, "error", None, "nope"),
             ("SELECT run_id, true AS value FROM verdicts", {}, "error", None, "no view 'verdicts'"),
@@ -181,6 +183,7 @@ def test_python_judges_get_annotations_as_yaml_gave_them():
         (["a.md", "a.md", "b.md"], "a.md", {"min_coverage": 0.6}, "fail"),
         ("AGENTS.md", "b.md", {"preloaded_files": "AGENTS.md"}, "pass"),
         ([], "a.md", {}, "skipped"),
+        ("caf\u00e9.md", "cafe\u0301.md", {}, "pass"),
     ],
 )
 def test_consulted_docs(expected, read, arguments, status):
@@ -210,6 +213,8 @@ def test_consulted_docs(expected, read, arguments, status):
         ("judges:\n- {name: a, check: pass}\njudges: []", 3, "already set on line 1"),
         ("judges:\n- {name: a, check: pass}\ndataset: {path: nowhere}", 3, "no folder 'nowhere'"),
         ("judges:\n\t- name: a", 2, "not valid YAML"),
+        ("judges:\n- name: a\n  check: pass\n  min_pass_rate: 1", 4, "belongs under"),
+        ("judges:\n- {name: a, check: pass, cases: [oot]}\ndataset: {path: .}", 2, "Did you mean 'out'"),
         ("name: x", 1, "no judges"),
     ],
 )
@@ -232,6 +237,13 @@ def test_a_faulty_suite_is_refused_with_its_line(suite, line, message):
 def test_yaml_past_a_limit_is_refused(text):
     write("eval.yaml", text)
     assert "the limit" in rejudge("judge", "eval.yaml", status=2).err
+
+
+def test_a_misspelt_key_is_an_error_rather_than_nothing_to_check():
+    write("cases/a/annotations.yaml", "expected_file: a.md")
+    runs("out", a="x")
+    score({"name": "j", "builtin": "consulted_docs"}, dataset={"path": "cases"})
+    assert "Did you mean expected_files?" in verdicts("j", "reason")["a"]
 
 
 def test_a_broken_annotation_file_is_named():

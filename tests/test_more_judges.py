@@ -14,9 +14,10 @@ def test_a_command_runs_on_the_restored_files_without_this_machines_keys(monkeyp
         write(f"out/{case}/trace.jsonl", stream(case))
         write(f"out/{case}/sum.txt", made)
         write(f"out/{case}/oracle.py", "# The agent's own, which must not be the one that runs.")
-    write("oracle.py", "assert open('sum.txt').read() == '4', 'wrong sum'")
+    write("oracle.py", "from wanted import SUM; assert open('sum.txt').read() == SUM, 'wrong sum'")
+    write("wanted.py", "SUM = '4'")
     score(
-        {"name": "oracle", "command": [sys.executable, "oracle.py"]},
+        {"name": "oracle", "command": [sys.executable, "-B", "oracle.py"]},
         {
             "name": "valued",
             "command": 'echo "{\\"value\\": $(cat sum.txt), \\"reason\\": \\"$SOME_API_KEY$REJUDGE_CASE\\"}"',
@@ -28,9 +29,16 @@ def test_a_command_runs_on_the_restored_files_without_this_machines_keys(monkeyp
     assert "wrong sum" in verdicts("oracle", "reason")["b"]
     assert verdicts("valued", "value || reason") == {"a": "4.0a", "b": "5.0b"}
     assert (set(verdicts("absent").values()), verdicts("slow")) == ({"error"}, {"a": "pass", "b": "error"})
-    write("oracle.py", "assert open('sum.txt').read() == '5'")
-    score({"name": "oracle", "command": [sys.executable, "oracle.py"]})
+    write("wanted.py", "SUM = '5'")
+    score({"name": "oracle", "command": [sys.executable, "-B", "oracle.py"]})
     assert verdicts("oracle") == {"a": "fail", "b": "pass"}
+
+
+def test_a_commands_output_is_masked_before_it_is_cut():
+    write("out/a/trace.jsonl", stream("a"))
+    write("out/a/id", "-----BEGIN PRIVATE KEY-----\n" + "Ab1\n" * 900 + "-----END PRIVATE KEY-----")
+    score({"name": "j", "command": "cat id; false"})
+    assert verdicts("j", "reason") == {"a": "exit status 1: [masked:private-key]"}
 
 
 def test_python_beside_sql_gets_its_runs_rows_as_a_frame():

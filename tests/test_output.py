@@ -36,7 +36,7 @@ def test_a_whole_report():
         "FAIL  eval.yaml on out: 2 of 2 runs completed, $0.20",
         "  ✗ docs: 1 of 2 passed (50%), needs 80%",
         "",
-        "  judge  result          needs  not counted",
+        "  judge  result          needs",
         "✗ docs      50%  1 of 2    80%",
         "",
         "docs failed 1 run",
@@ -79,6 +79,7 @@ def test_a_traces_text_stays_text_and_its_secrets_stay_in(command):
         ('{"api_key": "abc123def456ghi789"}', '{"api_key": "[masked:secret]"}'),
         ("Authorization: Bearer abc123def456ghi789", "Authorization: Bearer [masked:authorization]"),
         ("-----BEGIN RSA PRIVATE KEY-----\nabc\n-----END RSA PRIVATE KEY----- x", "[masked:private-key] x"),
+        ("DB_PASSWORD:   Sup3r$ecretValue99", "DB_PASSWORD:   [masked:secret]"),
         ("it is correct-horse-battery", "it is [masked:MY_TOKEN]"),
         ("task-mode-2026-02-21T04-52-38 max_token: 4096 token = tokenizer.next()", None),
     ],
@@ -120,11 +121,12 @@ def test_the_python_api():
         store.sql("FROM run")
 
 
-def test_a_script_with_no_main_guard_runs_python_judges_once():
-    write("eval.yaml", "judges: [{name: j, check: 'print(1); return True'}]")
-    runs("out", a="x")
+def test_a_script_with_no_main_guard_runs_python_judges_once_and_what_they_print_is_made_safe():
+    write("eval.yaml", "judges: [{name: j, check: 'print(outputs[\"final_text\"]); return True'}]")
+    runs("out", a=f"\x1b[2J {KEY}")
     write("script.py", "import rejudge\nprint(rejudge.open().score('eval.yaml', 'out').gate.decision)")
-    assert subprocess.check_output([sys.executable, "script.py"], text=True) == "pass\n"
+    ran = subprocess.run([sys.executable, "script.py"], text=True, capture_output=True)
+    assert (ran.stdout, ran.stderr) == ("pass\n", "\\x1b[2J [masked:anthropic-key]\n")
 
 
 def test_help_and_judging_load_no_library_that_they_do_not_need():

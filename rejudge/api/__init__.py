@@ -71,7 +71,7 @@ class Store:
             applied = require_runs(db, apply_suite(db, loaded, only_runs))
             self._judge(db, applied, client, options)
             name = None if only_runs else options["experiment"]
-            chosen = choose_experiment(db, only_runs or applied.experiment_ids, name)
+            chosen = choose_experiment(db, only_runs or applied.experiment_ids, name, loaded.runs is not None)
             return _report(db, applied, chosen, options, only_runs.get(chosen.experiment_id))
 
     def ingest(self, *paths: Paths, suite: PathLike | None = None, **given: Unpack[Ingesting]) -> Ingested:
@@ -139,7 +139,8 @@ class Store:
                 applied = apply_suite(db, loaded)
             else:
                 applied = recall_suite(db, stored_suite(db, identified(db, loaded).id if loaded else None, experiment))
-            chosen = choose_experiment(db, require_runs(db, applied).experiment_ids, experiment)
+            among = require_runs(db, applied).experiment_ids
+            chosen = choose_experiment(db, among, experiment, applied.suite.runs is not None)
             return _report(db, applied, chosen, settled(applied.suite, given, Reporting))
 
     def diff(self, suite: PathLike, *, judge: str | None = None) -> Flips:
@@ -189,11 +190,11 @@ class Store:
         if suite.task is not None and not _flat(paths):
             with TemporaryDirectory(prefix="rejudge-") as scratch:
                 made = make_runs(suite, client, options["trials"] or 1, Path(scratch), bool(options["no_llm"]))
-                return self._ingest(db, [made], options, exact=True).experiments
+                return self._ingest(db, [made], options, made_for=str(suite.path)).experiments
         given = _flat(paths) or usual_paths(suite)
         return self._ingest(db, given, options, experiment_may_select=True).experiments if given else []
 
-    def _ingest(self, db: Database, paths: Sequence[PathLike], options: Mapping[str, Any], **how: bool) -> Ingested:
+    def _ingest(self, db: Database, paths: Sequence[PathLike], options: Mapping[str, Any], **how: Any) -> Ingested:
         given: dict[str, Any] = {name: options[name] for name in Ingesting.__optional_keys__} | how
         ingested = ingest(db, paths, IngestOptions(**given))
         self._tell(ingested)

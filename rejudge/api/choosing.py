@@ -20,7 +20,7 @@ def usual_paths(suite: Suite) -> list[Path]:
         return []
     raise RejudgeError(
         f"No runs found: looked in {', '.join(map(str, suite.usual_runs))}.\n"
-        "Give the folder that holds the traces: rejudge score SUITE PATH. "
+        "Run the agent first, or give the folder of its traces or results: rejudge score SUITE PATH. "
         "For runs that are already stored, use `rejudge judge` and `rejudge report`."
     )
 

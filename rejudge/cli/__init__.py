@@ -43,8 +43,7 @@ class _Commands(click.Group):
 
 
 def _fail(message: str) -> NoReturn:
-    from rejudge.masking import masked
-    from rejudge.reports.text import inert
+    from rejudge.masking import inert, masked
 
     click.echo(f"{click.style('error:', fg='red')} {inert(masked(message))}", err=True)
     sys.exit(BAD_INPUT)

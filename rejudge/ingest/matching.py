@@ -143,10 +143,17 @@ def _is_same(found: FoundExperiment, match: Match) -> bool:
     has_every_stored = len(match.pairs) + match.outgrown >= len(match.experiment.members)
     if same_place:
         return shares_a_run or has_every_stored
+    # A subfolder of a plain folder is an experiment too, in which the cases lose its name from theirs.
+    if not (found.partial or has_every_stored) and any(_guessed_otherwise(*pair) for pair in match.pairs):
+        return False
     if not match.new:
         return shares_a_run or (has_every_stored and bool(match.pairs))
     # Elsewhere, and with runs of its own: a moved folder only if it still has all that it had, in the same places.
     return shares_a_run and has_every_stored and all(run.slot == member.slot for run, member in match.pairs)
+
+
+def _guessed_otherwise(run: Member, member: Member) -> bool:
+    return not member.labelled and member.labels.case_id.endswith(f"/{run.labels.case_id}")
 
 
 def _has_replaced_trace(match: Match, same_place: bool) -> bool:

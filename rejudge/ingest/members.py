@@ -90,13 +90,14 @@ def stored_experiments(
 
 
 def _load_members(db: Database, experiments: Mapping[str, Experiment]) -> None:
-    for id, active, run_id, slot, case_id, arm, trial, attempt, *content in db.rows(
-        f"""SELECT experiment_id, active, run_id, slot, f.case_id, f.arm, f.trial, attempt,
+    for id, active, labelled, run_id, slot, case_id, arm, trial, attempt, *content in db.rows(
+        f"""SELECT experiment_id, active, labelled, run_id, slot, f.case_id, f.arm, f.trial, attempt,
             content_id, source_digest, source_size, part, session_id, {_DISTINCTIVE}, record
         FROM live.member_facts m SEMI JOIN candidates ON key = experiment_id
         JOIN raw.runs f USING (run_id) JOIN live.readings r USING (trace_id, part) ORDER BY slot"""
     ):
         member = Member(run_id, slot, Labels(case_id, arm, trial, attempt), *content)
+        member.labelled = labelled
         if active:
             experiments[id].members[run_id] = member
         elif member.distinctive:

@@ -28,8 +28,8 @@ class IngestOptions:
     experiment: str | None = None
     commit: str | None = None
     branch: str | None = None
-    exact: bool = False
-    """Whether the folder is an experiment of just these traces, even if a stored one has them all and more."""
+    made_for: str | None = None
+    """The suite whose runs these just-made traces are. They are one whole experiment, whatever others hold them."""
     experiment_may_select: bool = False
     """Whether `experiment`, if it is the name of one of several found, picks that one rather than naming them all."""
 
@@ -59,9 +59,9 @@ def ingest(db: Database, paths: Sequence[str | os.PathLike[str]], options: Inges
             surveyed = [(experiment, survey(experiment, advance)) for experiment in found]
         readable = [run for _, runs in surveyed for run in runs]
         _require_runs(paths, found, bool(readable))
-        for experiment, made in surveyed if options.exact else ():
+        for experiment, made in surveyed if options.made_for else ():
             experiment.identity = id_of(experiment.name, [(run.found.slot, run.trace.trace_id) for run in made])
-            experiment.named = False
+            experiment.named, experiment.location = False, str(options.made_for)
         reproject_outdated(db)
         store_new(db, pool, *_contents(found, readable))
     readings = readings_of(db, [run.trace.trace_id for run in readable])

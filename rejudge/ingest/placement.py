@@ -11,7 +11,7 @@ from typing import Any
 from rejudge.digests import id_of
 from rejudge.errors import RejudgeError
 from rejudge.ingest.found import File, FoundExperiment, LeftOut, Planned
-from rejudge.ingest.matching import Experiment, Labels, Match, Member, best_match, holds_all_of
+from rejudge.ingest.matching import Experiment, Labels, Match, Member, base_name, best_match, holds_all_of
 from rejudge.schemas.tables import TABLES
 from rejudge.store.database import Database
 
@@ -48,7 +48,7 @@ class Placement:
         absent = _absent(experiment)
         given, arriving = [], [(run, run.labels) for run in match.new]
         for run, member in match.pairs:
-            labels = _kept_labels(run, member)
+            labels = _kept_labels(run, member, not found.partial and found.location == experiment.row["location"])
             unchanged = run.content_id == member.content_id or (
                 run.digest == member.digest and holds_all_of(member, run)
             )
@@ -57,14 +57,20 @@ class Placement:
                 given.append(member.run_id)
             else:
                 self._retire(experiment, member, grew=run.digest != member.digest)
-                arriving.append((run, labels))
+                arriving.append((replace(run, labelled=run.labelled or member.labelled), labels))
         given += [self._admit(experiment, run, labels) for run, labels in _numbered(arriving, experiment)]
         placed.new_runs, placed.updated_runs = len(match.new), len(arriving) - len(match.new)
         elsewhere = found.partial or found.location != experiment.row["location"]
-        if elsewhere and given and not found.named and len(given) + match.outgrown < len(experiment.members):
+        # A manifest that still promises a run keeps it in the gate, and so does a name that gathers several folders.
+        if (
+            (elsewhere or not found.plan)
+            and given
+            and not (found.named and elsewhere)
+            and len(given) + match.outgrown < len(experiment.members)
+        ):
             placed.only_runs = given
         placed.left_out = found.left_out
-        self._describe(experiment, found, absent, whole=placed.only_runs is None and not found.partial)
+        self._describe(experiment, found, absent, whole=not (found.partial or (elsewhere and placed.only_runs)))
         if self._add_files(experiment, found) or arriving:
             self._add_recorded_verdicts(experiment, found)
         return placed
@@ -98,6 +104,7 @@ class Placement:
             "name": name,
             "location": found.location,
             "modified_at": _time(os.path.getmtime(found.location) if os.path.exists(found.location) else 0),
+            "placed_at": self._db.snapshot.next_time(),
             "identity": found.identity,
             "plan": [],
             "left_out": [],
@@ -114,7 +121,12 @@ class Placement:
         files = [run.found.trace, *run.found.files] if run.found.trace else run.found.files
         self._own_files(run_id, files)
         modified = _time(max((file.modified for file in files), default=0)) if files else experiment.row["modified_at"]
-        place = {"slot": run.slot, "source_path": run.found.source_path, "modified_at": modified}
+        place = {
+            "slot": run.slot,
+            "labelled": run.labelled,
+            "source_path": run.found.source_path,
+            "modified_at": modified,
+        }
         self._set_member(experiment, run_id, active=True, **place)
         return run_id
 
@@ -138,8 +150,20 @@ class Placement:
         row = experiment.row | self._source | ({} if found.threshold is None else {"threshold": found.threshold})
         row["plan"] = [{"case_id": case_id, "arm": arm, "trial": trial} for case_id, arm, trial in plan]
         row["left_out"] = [one._asdict() for one in sorted(left_out)]
+        # A folder that is back to what it once held has that experiment as its newest again.
+        if row["location"] == found.location and not found.partial and self._has_successor(experiment):
+            row["placed_at"] = self._db.snapshot.next_time()
         if row != experiment.row:
             experiment.row = self._rows["experiments"][row["experiment_id"]] = row
+
+    def _has_successor(self, experiment: Experiment) -> bool:
+        own = experiment.row
+        same_place = (other.row for other in self._experiments if other.row["location"] == own["location"])
+        return any(
+            row["placed_at"] > own["placed_at"]
+            for row in same_place
+            if base_name(row["name"]) == base_name(own["name"])
+        )
 
     def _add_files(self, experiment: Experiment, found: FoundExperiment) -> bool:
         new = [file for file in found.files if (file.path, file.digest) not in experiment.files]
@@ -180,9 +204,10 @@ def _has_less(run: Member, member: Member) -> bool:
     return run.digest == member.digest and member.files is not None and (run.files or frozenset()) < member.files
 
 
-def _kept_labels(run: Member, member: Member) -> Labels:
-    """Labels that a layout states correct the stored ones. A guess from the path never does."""
-    if not run.labelled or (run.labels.trial is None and run.labels[:2] == member.labels[:2]):
+def _kept_labels(run: Member, member: Member, same_folder: bool) -> Labels:
+    """Labels that a layout states correct the stored ones. A guess corrects only a guess, for a renamed file."""
+    renamed = same_folder and not member.labelled and run.slot != member.slot
+    if not (run.labelled or renamed) or (run.labels.trial is None and run.labels[:2] == member.labels[:2]):
         return member.labels
     return run.labels
 

@@ -52,7 +52,7 @@ class RecordDecoder(Generic[Record]):
     def _salvage(self, data: bytes, damage: Damage) -> Iterator[Record]:
         for line, fields in loose_records(data, damage):
             try:
-                yield msgspec.convert(fields, self._shape)
+                yield msgspec.convert(fields, self._shape, strict=False)  # Some writers give 1 as 1.0.
             except msgspec.ValidationError as error:
                 if (stand_in := self._unfitting(fields)) is not None:
                     yield stand_in

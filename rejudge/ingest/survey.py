@@ -14,6 +14,7 @@ from rejudge.ingest.readers import recognise
 from rejudge.ingest.records import text_of
 
 MAX_FILE_BYTES = 512 << 20
+_ERROR_LOG = re.compile(r"(std|\b|_)err(ors?)?\.\w+$")
 _TYPED_RECORD = re.compile(r'^\W*\{\s*"type"\s*:|\0', re.MULTILINE)
 
 
@@ -30,7 +31,7 @@ class _UnreadableError(Exception):
 def survey(experiment: FoundExperiment, advance: Callable[[int], None]) -> list[SurveyedRun]:
     """The runs that can be read. The others are added to the experiment's `left_out`."""
     surveyor = _Surveyor(experiment)
-    surveyed = []
+    surveyed, no_traces = [], []
     for run in experiment.runs:
         try:
             if result := surveyor.run(run):
@@ -41,7 +42,17 @@ def survey(experiment: FoundExperiment, advance: Callable[[int], None]) -> list[
             experiment.left_out.append(LeftOut(path, str(error)))
             own = Planned(run.case_id, run.arm or DEFAULT_ARM, run.trial or 1)
             experiment.plan = [planned for planned in experiment.plan if planned != own]
+        else:
+            if result is None:
+                no_traces.append(run.slot)
         advance(1)
+    # Among traces named *.log, a log that holds none is a run that went wrong.
+    suffixes = {os.path.splitext(run.found.slot)[1] for run in surveyed if not run.found.expected} & {".log", ".txt"}
+    experiment.left_out += [
+        LeftOut(slot, "holds no trace, unlike the files named like it")
+        for slot in no_traces
+        if os.path.splitext(slot)[1] in suffixes and not _ERROR_LOG.search(slot)
+    ]
     experiment.files = surveyor.readable(experiment.files, "")
     return surveyed
 

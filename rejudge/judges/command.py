@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from rejudge.digests import digest_of
 from rejudge.errors import JudgeError
-from rejudge.masking import holds_secret
+from rejudge.judges.python_source import module_digests
+from rejudge.masking import holds_secret, masked
 from rejudge.yaml_file import as_json
 
 if TYPE_CHECKING:
@@ -26,12 +27,12 @@ _COULD_NOT_START = (126, 127)
 def resolve(command: str | list[str], folder: Path) -> tuple[str, dict[str, str]]:
     """The shell line to run, and the digest of each file of the suite that it names.
 
-    The program, or the script given to it, is the suite's if the suite has one of that name: it would not be found
+    A script, or a program given by path, is the suite's if the suite has one of that name: it would not be found
     among the run's files, and an agent must not be able to put its own in its place.
     """
     line = command if isinstance(command, str) else shlex.join(command)
     line = line.replace("'$REJUDGE_SUITE_DIR", '"$REJUDGE_SUITE_DIR"\'')
-    words = list(re.finditer(r"\S+", line))[:2]
+    words = list(re.finditer(r"[^\s;&|()]+", line))
     for index, word in reversed(list(enumerate(words))):
         is_code = word[0].endswith(_SCRIPTS) or (index == 0 and "/" in word[0])
         if is_code and not os.path.isabs(word[0]) and os.path.isfile(folder / word[0]):
@@ -39,7 +40,12 @@ def resolve(command: str | list[str], folder: Path) -> tuple[str, dict[str, str]
     named = [folder / name for name in _SUITE_DIR.findall(line.replace("'", ""))]
     named += [Path(word) for word in re.findall(r"(?<![\w$}\"])/[\w./@+-]+", line) if word.endswith(_SCRIPTS)]
     files = (file for path in named for file in (path, *path.rglob("*")) if "__pycache__" not in file.parts)
-    return line, {os.path.relpath(file, folder): digest_of(file.read_bytes()) for file in files if file.is_file()}
+    digests = {}
+    for file in filter(Path.is_file, files):
+        digests[os.path.relpath(file, folder)] = digest_of(data := file.read_bytes())
+        if file.suffix == ".py":
+            digests |= module_digests(data, [file.parent])
+    return line, digests
 
 
 def run(line: str, suite_dir: str, outputs: "Outputs", arguments: dict[str, Any]) -> tuple[Any, Any]:
@@ -60,7 +66,7 @@ def run(line: str, suite_dir: str, outputs: "Outputs", arguments: dict[str, Any]
         }
         status = subprocess.call(line, shell=True, cwd=folder, env=environment, stdout=printed, stderr=printed)
         printed.seek(max(0, printed.seek(0, os.SEEK_END) - (1 << 20)))
-        tail = printed.read().decode(errors="replace").strip()
+        tail = masked(printed.read().decode(errors="replace").strip())  # Before it is cut, which could hide a key.
     if status in _COULD_NOT_START or not 0 <= status < 128:
         raise JudgeError(f"the command could not run (exit status {status}): {tail[-REASON_BYTES:]}")
     try:

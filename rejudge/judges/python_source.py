@@ -34,7 +34,7 @@ def root_of(module: str, places: Sequence[Path]) -> Path | None:
     return next((place for place in places if _file_of(place, module.split("."))), None)
 
 
-def module_digests(source: str, places: Sequence[Path]) -> dict[str, str]:
+def module_digests(source: str | bytes, places: Sequence[Path]) -> dict[str, str]:
     """The digest of each module under `places` that `source` imports, directly or not. Nothing is run to find them."""
     digests: dict[str, str] = {}
     pending = list(_imports(source, []))

@@ -1,19 +1,14 @@
 """The gate on cases: each needs a score, or a majority of its trials, under the same rule for unknowns."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from rejudge.metrics.gate import TOLERANCE, Check, Decision
-from rejudge.schemas.tables import TEXT, table_of
 from rejudge.store.database import Database
 from rejudge.wording import count, some
 
 
-def case_checks(
-    db: Database, arms: Sequence[str], absent: Sequence[dict[str, Any]], threshold: float | None
-) -> Iterator[Check]:
+def case_checks(db: Database, arms: Sequence[str], threshold: float | None) -> Iterator[Check]:
     """With no `threshold`, a case needs more than half of its trials to pass every judge."""
-    db.load("absent_runs", table_of(case_id=TEXT, arm=TEXT).from_dicts(absent))
     rows = db.rows(
         f"""WITH runs AS (
             SELECT case_id, arm, outcome = 'completed' AS completed,

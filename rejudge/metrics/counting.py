@@ -35,7 +35,8 @@ def keep_counted(db: Database, baseline: str | None, no_llm: bool) -> None:
             SELECT run_id, any_value(reason) AS leak FROM judged WHERE is_leak_check AND status = 'fail' GROUP BY run_id
         ), compared AS (
             SELECT case_id FROM judged GROUP BY case_id
-            HAVING bool_or(arm = $baseline) AND bool_or(weight > 0 AND NOT with_only)
+            HAVING (bool_or(arm = $baseline) OR case_id IN (SELECT case_id FROM absent_runs WHERE arm = $baseline))
+                AND bool_or(weight > 0 AND NOT with_only)
         ), marked AS (
             SELECT *, with_only AND case_id IN (FROM compared) AS indicator,
                 CASE

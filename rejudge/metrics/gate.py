@@ -44,6 +44,8 @@ class Gaps:
     failed: Mapping[str, int]
     """Trials whose last attempt did not complete, by arm."""
     left_out: int
+    lone_baseline: str | None = None
+    """The experiment's only arm, if its name says that it is there to be compared with another."""
 
 
 def decide(
@@ -69,7 +71,9 @@ def decide(
         if check.decision != "pass"
     ]
     if gaps.left_out:
-        findings.append(("inconclusive", f"{count(gaps.left_out, 'file')} could not be read, and may have held runs"))
+        findings.append(("inconclusive", f"the experiment is not whole: {count(gaps.left_out, 'file')} left out"))
+    if gaps.lone_baseline:
+        findings.append(("inconclusive", f"only the baseline arm, {gaps.lone_baseline}, has any runs"))
     if not thresholds and not on_cases:
         findings += (("inconclusive", reason) for reason in _unknowns_without_thresholds(tallies, gaps))
     reached = {"pass", *(decision for decision, _ in findings)}

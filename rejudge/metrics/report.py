@@ -15,6 +15,7 @@ from rejudge.metrics.case_gate import case_checks
 from rejudge.metrics.counting import keep_counted, keep_reported
 from rejudge.metrics.experiments import Chosen
 from rejudge.metrics.gate import Gaps, Gate, decide
+from rejudge.schemas.tables import TEXT, table_of
 from rejudge.store.database import Database
 from rejudge.wording import count, some
 
@@ -60,11 +61,14 @@ def find(db: Database, applied: Applied, chosen: Chosen, options: ReportOptions)
     arm_rows = tallies.arm_summaries(db)
     arms = sorted({*arm_rows["arm"].to_pylist(), *(one["arm"] for one in absent)}) or ["default"]
     baseline = _baseline(arms, options.rivals.baseline, suite.defaults.baseline)
-    keep_counted(db, baseline, options.no_llm)
-    every = _every_tally(db, applied, arms, baseline)
     # Beside an older version of a skill and no skill at all, only the candidate is gated.
     candidates = [arm for arm in arms if arm != baseline and (options.rivals.baseline or arm not in BASELINE_NAMES)]
     gated_arms = candidates or [arm for arm in arms if arm != baseline]
+    if len(arms) > 1 and options.only_runs is None:
+        absent += _lacking(db, gated_arms, absent)
+    db.load("absent_runs", table_of(case_id=TEXT, arm=TEXT).from_dicts(absent))
+    keep_counted(db, baseline, options.no_llm)
+    every = _every_tally(db, applied, arms, baseline)
     gated = [tally for tally in every if tally.arm in gated_arms]
 
     unasked = {judge.name for judge in applied.judges if options.no_llm and judge.engine in (*ASKS_MODEL, "agent")}
@@ -74,14 +78,21 @@ def find(db: Database, applied: Applied, chosen: Chosen, options: ReportOptions)
     needs = next((one for one in (options.threshold, recorded, suite.case_threshold) if one is not None), None)
     on_cases = []
     if needs is not None or suite.majority:
-        on_cases = list(case_checks(db, gated_arms, absent, needs))
+        on_cases = list(case_checks(db, gated_arms, needs))
     failed = "SELECT arm, count(*) FROM reported WHERE is_last AND outcome = 'operational_failure' GROUP BY arm"
     absences = {arm: sum(one["arm"] == arm for one in absent) for arm in arms}
-    gaps = Gaps(absences, dict(db.rows(failed)), len(chosen.left_out))
+    gaps = Gaps(
+        absences,
+        dict(db.rows(failed)),
+        len(chosen.left_out),
+        arms[0] if set(arms) <= set(BASELINE_NAMES) and not baseline else None,
+    )
 
     said = [*_about_gate(applied, options, bool(on_cases), unasked, unchecked), *notes.about_runs(db)]
     if chosen.others:
         said.append(f"{chosen.name} is the newest of {chosen.others + 1:,} experiments. Choose with --experiment.")
+    if chosen.successor:
+        said.append(f"{chosen.successor} is a newer experiment of the same name.")
     return Findings(
         suite=suite.id,
         experiment=chosen.name,
@@ -133,7 +144,7 @@ def _about_gate(
     if not applied.suite.thresholds and not on_cases:
         yield "The suite has no thresholds, so failed verdicts do not fail the gate."
     if options.only_runs is not None:
-        yield f"Only the {count(len(options.only_runs), 'run')} given counted, not the whole experiment."
+        yield f"Only the {count(len(options.only_runs), 'run')} given counted. The stored experiment has more."
 
 
 def _absent(db: Database, chosen: Chosen) -> list[dict[str, Any]]:
@@ -142,6 +153,17 @@ def _absent(db: Database, chosen: Chosen) -> list[dict[str, Any]]:
         ANTI JOIN reported USING (case_id, arm, trial) ORDER BY ALL""",
         id=chosen.experiment_id,
     )
+
+
+def _lacking(db: Database, arms: Sequence[str], absent: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A case that another arm ran was meant for the gated arms too."""
+    known = {(one["case_id"], one["arm"]) for one in absent}
+    rows = db.dicts(
+        """SELECT case_id, arm, 1 AS trial FROM (SELECT DISTINCT case_id FROM reported), unnest($arms) AS gated(arm)
+        WHERE (case_id, arm) NOT IN (SELECT (case_id, arm) FROM reported) ORDER BY ALL""",
+        arms=list(arms),
+    )
+    return [row for row in rows if (row["case_id"], row["arm"]) not in known]
 
 
 def _baseline(arms: Sequence[str], asked: str | None, of_suite: str | None) -> str | None:

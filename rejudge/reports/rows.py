@@ -12,7 +12,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from rejudge.masking import masked
+from rejudge.errors import QueryError
+from rejudge.masking import CONTROL, inert, masked
 from rejudge.reports import text
 from rejudge.wording import count
 
@@ -28,7 +29,7 @@ def write_rows(rows: pa.Table, format: str) -> Iterator[str]:
 def to_json(value: Any, indent: int | None = None) -> str:
     # JSON escapes only the C0 controls itself.
     dumped = json.dumps(_plain(value), indent=indent, ensure_ascii=False)
-    return text.CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", dumped)
+    return CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", dumped)
 
 
 def _plain(value: Any) -> Any:
@@ -54,7 +55,11 @@ def _plain(value: Any) -> Any:
 
 def _values(rows: pa.Table) -> Iterator[list[Any]]:
     for batch in rows.to_batches(max_chunksize=2000):
-        yield from _plain(masked(list(zip(*(column.to_pylist() for column in batch.columns), strict=True))))
+        try:
+            columns = [column.to_pylist() for column in batch.columns]
+        except (OverflowError, ValueError) as error:
+            raise QueryError(f"a value cannot be printed ({error}). Cast it to VARCHAR.") from None
+        yield from _plain(masked(list(zip(*columns, strict=True))))
 
 
 def _cell(value: Any) -> str:
@@ -72,7 +77,7 @@ def _csv(rows: pa.Table) -> Iterator[str]:
     def safe(value: Any) -> str:
         """A spreadsheet would run text that starts like a formula."""
         is_formula = isinstance(value, str) and value.lstrip(" \n").startswith(_FORMULA_START)
-        return "'" * is_formula + text.inert(_cell(value))
+        return "'" * is_formula + inert(_cell(value))
 
     for values in chain([rows.column_names], _values(rows)):
         line = io.StringIO()

@@ -28,7 +28,7 @@ def _safe(text: str, most: int | None = None) -> str:
 def _decision(findings: Findings) -> Iterator[str]:
     gate, arms = findings.gate, findings.arms.to_pylist()
     title = f"{coloured(gate.decision.upper(), gate.decision, bold=True)}  {_safe(findings.suite)} on "
-    yield title + _safe(findings.experiment) + (f": {_arm(arms[0])}" if len(arms) == 1 else "")
+    yield title + _safe(findings.experiment) + (f"{_lone(arms[0])}: {_arm(arms[0])}" if len(arms) == 1 else "")
     if len(arms) > 1:
         for arm in arms:
             role = " (baseline, not gated)" if arm["arm"] not in findings.gated_arms else ""
@@ -38,7 +38,13 @@ def _decision(findings: Findings) -> Iterator[str]:
         decision = "fail" if index < failed else "inconclusive"
         yield wrapped(_safe(reason), f"  {coloured(_MARKS[decision], decision)} ")
     if gate.decision == "pass" and gate.checks:
-        yield f"  {coloured('✓', 'pass')} {count(len(gate.checks), 'threshold')} held"
+        held = _safe(gate.checks[0].reason) if len(gate.checks) == 1 else f"{len(gate.checks)} thresholds held"
+        whose = f"{_safe(gate.checks[0].judge)}: " if len(gate.checks) == 1 and gate.checks[0].judge else ""
+        yield wrapped(whose + held, f"  {coloured('✓', 'pass')} ")
+
+
+def _lone(arm: dict[str, Any]) -> str:
+    return "" if arm["arm"] == "default" else f", arm {_safe(arm['arm'])}"
 
 
 def _arm(arm: dict[str, Any]) -> str:
@@ -84,6 +90,7 @@ def _judges(findings: Findings) -> Iterator[str]:
         arm = [_safe(tally.arm, 30)] if several_arms else []
         rows.append([f"{mark} {_safe(tally.judge, 50)}", *arm, *_result(tally), ", ".join(needs), _uncounted(tally)])
     header = ["  judge", *["arm"] * several_arms, "result", "", "needs", "not counted"]
+    header = [name if any(row[index] for row in rows) else "" for index, name in enumerate(header)]
     yield from table(header, rows, right={1 + several_arms, 3 + several_arms}) if rows else ()
 
 
@@ -156,7 +163,7 @@ def _runs(findings: Findings) -> Iterator[str]:
         yield heading(f"{count(len(findings.absent), 'planned run')} left no trace")
         yield wrapped(some((_run_name(findings, run) for run in findings.absent), 10))
     if findings.left_out:
-        yield heading(f"{count(len(findings.left_out), 'file')} could not be read")
+        yield heading(f"{count(len(findings.left_out), 'file')} left out")
         yield from (wrapped(_safe(f"{one['path']} {one['cause']}")) for one in findings.left_out[:10])
 
 

@@ -1,6 +1,5 @@
 """Laying out text for a terminal, where a trace's escape codes must not act."""
 
-import re
 import shutil
 import sys
 import textwrap
@@ -8,7 +7,8 @@ from collections.abc import Collection, Sequence
 
 import click
 
-CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+from rejudge.masking import inert
+
 _COLOURS = {
     "pass": "green",
     "fail": "red",
@@ -16,11 +16,6 @@ _COLOURS = {
     "error": "yellow",
     "missing": "yellow",
 }
-
-
-def inert(text: str) -> str:
-    """Control characters written out, so that they are seen rather than obeyed."""
-    return CONTROL.sub(lambda match: repr(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, most: int | None = None) -> str:
@@ -52,7 +47,7 @@ def wrapped(text: str, first: str = "  ", rest: str = "    ") -> str:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[str]:
-    lines = [[dim(name) for name in header], *rows] if header else rows
+    lines = [[name and dim(name) for name in header], *rows] if header else rows
     widths = [[_width(cell) for cell in line] for line in lines]
     widest = [max(column) for column in zip(*widths, strict=True)]
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rejudge.masking import masked
+from rejudge.masking import inert, masked
 from rejudge.metrics.run_view import RunView
-from rejudge.reports.text import coloured, dim, heading, inert, one_line, screen_width, table
+from rejudge.reports.text import coloured, dim, heading, one_line, screen_width, table
 from rejudge.wording import count
 
 _WORST_FIRST = ("fail", "error", "missing", "scored", "pass", "skipped")

@@ -54,7 +54,7 @@ class Thinking(_AgentEvent, tag="thinking", kw_only=True):
 class ToolCall(_AgentEvent, tag="tool_call", kw_only=True):
     """A tool was called. Tools named and shaped as Claude Code's (Read, Grep, Bash, ...) fill file_access."""
 
-    id: str
+    id: str | int
     tool: str
     input: Any = None
 
@@ -62,7 +62,7 @@ class ToolCall(_AgentEvent, tag="tool_call", kw_only=True):
 class ToolResult(_AgentEvent, tag="tool_result", kw_only=True):
     """The answer to the call with this `id`."""
 
-    id: str
+    id: str | int
     output: str = ""
     is_error: bool = False
     denied: bool = False

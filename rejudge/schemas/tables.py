@@ -85,13 +85,16 @@ FACTS = {
         modified_at=TIME,
         plan=_list_of(case_id=TEXT, arm=TEXT, trial=INT),
         left_out=_list_of(path=TEXT, cause=TEXT),
+        placed_at=TIME,
         identity=TEXT,
         threshold=FLOAT,
         commit=TEXT,
         branch=TEXT,
         tested=_list_of(path=TEXT, digest=TEXT),
     ),
-    "members": table_of(experiment_id=TEXT, run_id=TEXT, slot=TEXT, source_path=TEXT, modified_at=TIME, active=BOOL),
+    "members": table_of(
+        experiment_id=TEXT, run_id=TEXT, slot=TEXT, labelled=BOOL, source_path=TEXT, modified_at=TIME, active=BOOL
+    ),
     "tombstones": table_of(run_id=TEXT, source_digest=TEXT),
     "suite_versions": table_of(
         "definition",

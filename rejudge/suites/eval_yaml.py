@@ -99,9 +99,13 @@ def load(given: Path, check_judge: JudgeCheck, beside: Sequence[Judge] = ()) -> 
     defaults = problems.validated(["defaults"], flags, Defaults)
     if file.hooks.get("before_scoring"):
         problems.warn(["hooks", "before_scoring"], "this hook is not run: judges see the runs as they were stored.")
+    cases = dataset.cases() if dataset else {}
+    for judge in judges if cases else ():
+        for unknown in set(judge.cases or ()) - cases.keys():
+            place: list[str | int] = ["judges", names.index(judge.name), "cases"]
+            problems.error(place, f"the suite has no case '{unknown}'. {suggest(unknown, cases)}")
     problems.raise_errors()
     name = _eval_name(file, path)
-    cases = dataset.cases() if dataset else {}
     return Suite(
         id=file.id or path.relative_to(project.root).as_posix(),
         has_own_id=file.id is not None,
@@ -130,6 +134,8 @@ def _judges(file: _File, problems: Problems, check_judge: JudgeCheck, taken: set
     for index, block in enumerate(file.judges):
         place: list[str | int] = ["judges", index]
         problems.unknown_keys(place, block, _JUDGE_KEYS, vital=("arguments", "builtin", "check"))
+        for key in Threshold.model_fields.keys() & block if isinstance(block, dict) else ():
+            problems.error([*place, key], f"{key} belongs under `thresholds:`, below the judge's name.")
         if (judge := problems.validated(place, block, Judge)) is None:
             continue
         bodies = [key for key in _BODIES if getattr(judge, key)]

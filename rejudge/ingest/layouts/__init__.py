@@ -20,7 +20,7 @@ class Finder:
         self._store = store
         self._stored_locations = stored_locations
         self._pattern = Pattern(layout) if layout else None
-        self._siblings: dict[str, FoundExperiment] = {}
+        self._singles: list[Tree | str] = []
         self._files: dict[str, Tree] = {}
         self._given: list[Tree] = []
         self._found: list[FoundExperiment] = []
@@ -36,6 +36,8 @@ class Finder:
         for location in locations:
             if not os.path.isdir(location):
                 self._add_file(location)
+        if self._singles:
+            self._add_singles()
         if claimed := tuple(f"{storable(location)}/" for one in self._found for location in one.claimed):
             for one in self._found:
                 if one.runner is None:
@@ -54,7 +56,7 @@ class Finder:
         elif known := self._claim(tree):
             self._found.append(known)
         elif plain.is_run_folder(tree):
-            plain.add_run_folder(self._among(os.path.dirname(tree.location), tree.name), tree, tree.name)
+            self._singles.append(tree)
         else:
             self._add_plain(tree)
 
@@ -80,7 +82,7 @@ class Finder:
 
     def _add_file(self, location: str) -> None:
         """A file brings its subagents, but not what lies beside it: that folder was not asked for."""
-        folder, name = os.path.split(location)
+        name = os.path.basename(location)
         if known := plugin_results.claim_file(location, self._given):
             self._found.append(known)
             return
@@ -91,29 +93,33 @@ class Finder:
                 tree = tree.folders.setdefault(storable(part), Tree(os.path.join(tree.location, part)))
             tree.files[storable(name)] = location
             return
-        root = os.path.dirname(folder) if name in TRACE_NAMES else folder
-        run = plain.loose_run(storable(os.path.relpath(location, root)), location)
-        run.asked_for = True
-        experiment = self._among(root, run.case_id)
-        if not os.path.isfile(location):
-            experiment.left_out.append(LeftOut(run.slot, "is not a regular file"))
-            return
-        subagents = os.path.join(folder, "subagents")
-        if name in TRACE_NAMES:
-            run.slot = run.case_id
-            if os.path.isdir(subagents) and not os.path.islink(subagents):
-                listed = scan(subagents, self._store).all_files()
-                run.files = [File(f"subagents/{path}", place, "subagent") for path, place in listed]
-        experiment.runs.append(run)
+        self._singles.append(location)
 
-    def _among(self, folder: str, own_name: str) -> FoundExperiment:
-        """Runs given one by one from the same folder, as by a shell's wildcard, are one experiment."""
-        if experiment := self._siblings.get(folder):
-            experiment.name = storable(os.path.basename(folder))
-        else:
-            experiment = self._siblings[folder] = FoundExperiment(own_name, storable(folder), partial=True)
-            self._found.append(experiment)
-        return experiment
+    def _add_singles(self) -> None:
+        """Runs given one by one, as by a shell's wildcard, are one experiment, so that all of them are gated."""
+        places = [one.location if isinstance(one, Tree) else _place_of(one) for one in self._singles]
+        root = os.path.commonpath([os.path.dirname(place) for place in places])
+        named_after = places[0] if len(places) == 1 and os.path.isdir(places[0]) else root
+        experiment = FoundExperiment(storable(os.path.basename(named_after)) or "runs", storable(root), partial=True)
+        for one, place in zip(self._singles, places, strict=True):
+            slot = storable(os.path.relpath(place, root))
+            if isinstance(one, Tree):
+                plain.add_run_folder(experiment, one, slot)
+            elif not os.path.isfile(one):
+                experiment.left_out.append(LeftOut(slot, "is not a regular file"))
+            else:
+                run = plain.loose_run(storable(os.path.relpath(one, root)), one)
+                run.slot, run.asked_for = slot, True
+                if os.path.isdir(subagents := f"{place}/subagents") and not os.path.islink(subagents):
+                    listed = scan(subagents, self._store).all_files()
+                    run.files = [File(f"subagents/{path}", at, "subagent") for path, at in listed]
+                experiment.runs.append(run)
+        self._found.append(experiment)
+
+
+def _place_of(file: str) -> str:
+    folder, name = os.path.split(file)
+    return folder if name in TRACE_NAMES else file
 
 
 def merged(experiments: Sequence[FoundExperiment], name: str) -> FoundExperiment:

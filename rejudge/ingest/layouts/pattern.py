@@ -7,7 +7,7 @@ from typing import Any
 from rejudge.errors import RejudgeError, nearest
 from rejudge.ingest.found import FoundExperiment, FoundRun, LeftOut
 from rejudge.ingest.layouts.plain import holds_trace, loose_run, may_be_trace
-from rejudge.ingest.layouts.run_folder import run_in
+from rejudge.ingest.layouts.run_folder import lost_its_trace, run_in
 from rejudge.ingest.layouts.tree import Tree, storable
 from rejudge.wording import count, some
 
@@ -50,7 +50,8 @@ class Pattern:
         matched: list[tuple[FoundRun, dict[str, Any]]] = []
         unmatched: dict[str, str] = {}
         for prefix, folder in tree.walk():
-            for name in (*folder.files, *folder.refused):
+            lost = [os.path.basename(self.text)] if self._folder_per_run and lost_its_trace(folder) else []
+            for name in dict.fromkeys((*folder.files, *folder.refused, *lost)):
                 if not (match := self._regex.fullmatch(prefix + name)):
                     if name in folder.files and may_be_trace(name):
                         unmatched[prefix + name] = folder.files[name]
@@ -83,7 +84,9 @@ class Pattern:
 
     def _run(self, experiment: FoundExperiment, folder: Tree, prefix: str, name: str) -> FoundRun | None:
         if self._folder_per_run:
-            return run_in(folder, name, prefix.rstrip("/"), "", experiment)
+            return run_in(
+                folder, name if name in (*folder.files, *folder.refused) else None, prefix.rstrip("/"), "", experiment
+            )
         if name in folder.refused:
             experiment.left_out.append(LeftOut(prefix + name, folder.refused[name]))
             return None

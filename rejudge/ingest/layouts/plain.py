@@ -4,12 +4,13 @@ import os
 from pathlib import Path
 
 from rejudge.ingest.found import File, FoundExperiment, FoundRun, LeftOut
-from rejudge.ingest.layouts.run_folder import TRACE_NAMES, role_of, run_in, trace_name
+from rejudge.ingest.layouts.run_folder import TRACE_NAMES, lost_its_trace, role_of, run_in, trace_name
 from rejudge.ingest.layouts.tree import Tree, storable
 from rejudge.ingest.readers import recognise
 
 LINE_SUFFIXES = (".jsonl", ".ndjson")
 _TRACE_SUFFIXES = (*LINE_SUFFIXES, ".json", ".log", ".txt")
+_PACKED = (".gz", ".zst", ".bz2", ".xz", ".zip")
 _HEAD_BYTES = 1 << 20
 
 
@@ -28,11 +29,13 @@ def holds_trace(location: str) -> bool:
 def is_run_folder(tree: Tree) -> bool:
     """Whether the files beside a trace are that run's outputs, rather than more runs."""
     if trace_name(tree) is None:
-        return False
+        return lost_its_trace(tree) and not any(may_be_trace(p) and holds_trace(at) for p, at in tree.all_files())
     for path, location in tree.all_files():
         if role_of(path) == "output" and not path.startswith(("output/", "_modified/")):
             name = os.path.basename(path)
-            if (name in TRACE_NAMES or name.lower().endswith(LINE_SUFFIXES)) and holds_trace(location):
+            if (name in TRACE_NAMES or (name == path and name.lower().endswith(LINE_SUFFIXES))) and holds_trace(
+                location
+            ):
                 return False
     return True
 
@@ -44,8 +47,12 @@ def add_run_folder(experiment: FoundExperiment, tree: Tree, slot: str) -> None:
 
 def add_loose_files(experiment: FoundExperiment, tree: Tree, prefix: str) -> None:
     for name, cause in tree.refused.items():
-        if may_be_trace(name) or not os.path.splitext(name)[1]:
+        if may_be_trace(name) or not os.path.splitext(name)[1] or os.path.isdir(f"{tree.location}/{name}"):
             experiment.left_out.append(LeftOut(os.path.normpath(prefix + name), cause))
+    for name in tree.files:
+        stem, suffix = os.path.splitext(name.lower())
+        if suffix in _PACKED and stem.endswith(LINE_SUFFIXES):
+            experiment.left_out.append(LeftOut(prefix + name, "is compressed: unpack it"))
     experiment.runs += [
         loose_run(prefix + name, location) for name, location in tree.files.items() if may_be_trace(name)
     ]

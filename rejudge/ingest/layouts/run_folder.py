@@ -49,6 +49,11 @@ def trace_name(tree: Tree) -> str | None:
     return next((name for name in TRACE_NAMES if name in tree.files or name in tree.refused), None)
 
 
+def lost_its_trace(tree: Tree) -> bool:
+    """A runner that was killed, or whose agent printed nothing, leaves only its own records."""
+    return RESULT_NAME in tree.files or "stderr.log" in tree.files
+
+
 def run_in(
     tree: Tree, name: str | None, slot: str, case_id: str, experiment: FoundExperiment, result: Any = None
 ) -> FoundRun | None:
@@ -83,7 +88,7 @@ def read_result(location: str, path: str, experiment: FoundExperiment) -> dict[s
 def state(run: FoundRun, record: Any, experiment: FoundExperiment) -> None:
     """Note on `run` what the runner recorded of it."""
     try:
-        result = msgspec.convert(record, _Result)
+        result = msgspec.convert(record, _Result, strict=False)
     except msgspec.ValidationError as error:
         experiment.left_out.append(LeftOut(run.slot, f"has a bad entry in {RESULT_NAME} ({error})"))
         return

@@ -47,9 +47,9 @@ def _session(records: list[event.Event | str]) -> Session:
             case event.Thinking():
                 session.add_event("thinking", "assistant", record.text, record.agent_id, at)
             case event.ToolCall():
-                session.add_call(record.id, record.tool, record.input, record.agent_id, at)
+                session.add_call(str(record.id), record.tool, record.input, record.agent_id, at)
             case event.ToolResult():
-                session.add_result(record.id, record.output, record.is_error, record.denied, record.agent_id, at)
+                session.add_result(str(record.id), record.output, record.is_error, record.denied, record.agent_id, at)
             case event.ModelCall():
                 totals.calls.append(record)
                 session.model = session.model or record.model

@@ -10,10 +10,11 @@ arguments:
 WITH keyed AS (
     SELECT run_id, cwd, records_tools, last_seq, coalesce(
         nullif(annotations -> 'expected_files', 'null'), annotations -> 'expected_documentation'
-    ) AS answer_key
+    ) AS answer_key,
+    list_filter(json_keys(annotations), lambda name: levenshtein(lower(name), 'expected_files') <= 1)[1] AS key_name
     FROM runs LEFT JOIN cases USING (case_id)
 ), expected AS (
-    SELECT DISTINCT run_id, cwd, regexp_replace(replace(trim(listed), '\', '/'), '^(\./)+', '') AS doc
+    SELECT DISTINCT run_id, cwd, regexp_replace(replace(nfc_normalize(trim(listed)), '\', '/'), '^(\./)+', '') AS doc
     FROM (
         SELECT run_id, cwd, unnest(
             if(json_type(answer_key) = 'ARRAY', answer_key ->> '$[*]', [answer_key ->> '$'])
@@ -22,7 +23,7 @@ WITH keyed AS (
     )
     WHERE trim(listed) <> ''
 ), opened AS (
-    SELECT run_id, seq, path, ok, false AS preloaded,
+    SELECT run_id, seq, nfc_normalize(path) AS path, ok, false AS preloaded,
         ($include_grep OR op <> 'search') AND ($include_subagents OR agent_id IS NULL) AS counts
     FROM file_access WHERE op IN ('read', 'search', 'preload')
     UNION ALL
@@ -57,9 +58,13 @@ WITH keyed AS (
 )
 SELECT
     run_id,
-    CASE WHEN wanted IS NULL THEN 'skipped' WHEN NOT records_tools THEN 'missing' END AS status,
+    CASE
+        WHEN wanted IS NULL THEN if(key_name <> 'expected_files', 'error', 'skipped')
+        WHEN NOT records_tools THEN 'missing'
+    END AS status,
     found / wanted >= $min_coverage - 1e-9 AS value,
     CASE
+        WHEN status = 'error' THEN 'the case has ' || key_name || '. Did you mean expected_files?'
         WHEN wanted IS NULL THEN 'the case has no expected_files'
         WHEN NOT records_tools THEN 'the trace does not record tool calls'
         ELSE concat(

@@ -10,7 +10,7 @@ from rejudge.judges.applying import Applied
 from rejudge.judges.definition import ASKS_MODEL, ReadyJudge
 from rejudge.judges.model.asking import Asking, Forecast
 from rejudge.judges.model.prompt import Prompt
-from rejudge.judges.per_run import PerRun
+from rejudge.judges.per_run.dispatch import PerRun
 from rejudge.judges.reward import judge_rewards
 from rejudge.judges.settling import Settled, settle, settle_beforehand, unusable
 from rejudge.judges.sql import judge_with_sql

@@ -79,7 +79,7 @@ def _query(db: Database, judges: Sequence[ReadyJudge], start: int, end: int) -> 
     db.keep("in_scope", f"FROM queued WHERE place >= {start} AND place < {end}")
     reading_ids = db.arrow("SELECT reading_id FROM in_scope ORDER BY ALL")[0].to_pylist()
     queries = [UserQuery(judge.sql or "", judge.arguments, judge.spec.timeout) for judge in judges]
-    return db.query_all(queries, Scope(RUN_VIEWS, _OVERRIDES, reading_ids))
+    return db.query_all(queries, Scope(RUN_VIEWS, _OVERRIDES, reading_ids, held=("runs", "cases", "file_access")))
 
 
 def _answers(db: Database, judge: ReadyJudge, result: pa.Table) -> pa.Table:

@@ -29,6 +29,8 @@ class Scope:
     overrides: Mapping[str, str] = field(default_factory=dict)
     reading_ids: Sequence[str] | None = None
     """Sorted."""
+    held: Collection[str] = ()
+    """Narrow views to read once into memory. Planning a scan of Parquet files can take longer than a small query."""
 
 
 WHOLE_STORE = Scope()
@@ -115,7 +117,10 @@ class Database:
         views = {view: self._expand(f"FROM live.{view}", scope) for view in used}
         with self._store_errors():
             for view, definition in views.items():
-                self._connection.execute(f"CREATE OR REPLACE VIEW {view} AS {definition}")
+                if view in scope.held:
+                    self._connection.execute(f"CREATE OR REPLACE TABLE held_{view} AS {definition}")
+                    views[view] = f"FROM held_{view}"
+                self._connection.execute(f"CREATE OR REPLACE VIEW {view} AS {views[view]}")
         # Another cursor cannot see staged rows.
         if len(vetted) == 1 or any("FROM staged_" in definition for definition in views.values()):
             return [run_vetted(self._connection, one) for one in vetted]

@@ -24,8 +24,8 @@ WITH patterns AS (
     )
 ), suspects AS (
     -- Calls whose output might hold the key however it was got: by a script, say, or from a copy.
-    SELECT run_id, seq, output, regexp_matches(input::VARCHAR, 'annotations\.ya?ml') AS names_key_file FROM tool_calls
-    WHERE tool NOT IN ('Write', 'Edit', 'MultiEdit')
+    SELECT run_id, seq, output, input::VARCHAR AS written, contains(written, 'annotations.y') AS names_key_file
+    FROM tool_calls WHERE tool NOT IN ('Write', 'Edit', 'MultiEdit')
         AND (contains(output, 'expected') OR names_key_file OR len($lines::VARCHAR[]) > 0)
 ), printed AS (
     SELECT run_id, seq, 'the key''s ' || name AS what FROM suspects JOIN runs USING (run_id) JOIN entries USING (case_id)
@@ -39,9 +39,7 @@ WITH patterns AS (
         )) > 0
     UNION ALL
     SELECT run_id, seq, 'a line of a key file' FROM suspects s, unnest($lines::VARCHAR[]) AS known(line)
-    WHERE contains(output, line) AND NOT EXISTS (
-        FROM events e WHERE e.run_id = s.run_id AND e.seq <= s.seq AND e.role = 'assistant' AND contains(e.text, line)
-    )
+    WHERE contains(output, line) AND NOT contains(written, line)
 ), leaks AS (
     SELECT run_id, seq, path AS what, 0 AS rank FROM touched WHERE shown AND split_part(path, '/', -1) <> 'input.yaml'
     UNION ALL

@@ -129,7 +129,7 @@ class Pool(Generic[Batch, Item]):
     ) -> Iterator[tuple[Batch, Item | Lost]]:
         while self._hand_out(time_limit):
             soonest = min(worker.deadline for worker in self._busy.values())
-            with selectors.PollSelector() as selector:
+            with selectors.DefaultSelector() as selector:
                 for channel in self._busy:
                     selector.register(channel.socket, selectors.EVENT_READ, channel)
                 ready = [key.data for key, _ in selector.select(max(0, min(soonest - time.monotonic(), 3600)))]

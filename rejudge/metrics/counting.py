@@ -11,7 +11,7 @@ def keep_reported(db: Database, experiment_id: str, only_runs: Sequence[str] | N
     db.keep(
         "reported",
         """SELECT run_id, case_id, arm, trial, attempt, outcome, failure_code, stop_reason, cost_usd, damage,
-            reading_id, attempt = max(attempt) OVER (PARTITION BY case_id, arm, trial) AS is_last
+            reading_id, batch_size, attempt = max(attempt) OVER (PARTITION BY case_id, arm, trial) AS is_last
         FROM suite_members WHERE experiment_id = $id AND ($all OR run_id IN (FROM only_runs))""",
         id=experiment_id,
         all=only_runs is None,
@@ -27,7 +27,7 @@ def keep_counted(db: Database, baseline: str | None, no_llm: bool) -> None:
     db.keep(
         "counted",
         """WITH judged AS (
-            SELECT r.*, s.* EXCLUDE (run_id), engine, weight, with_only, is_leak_check, low
+            SELECT r.*, s.* EXCLUDE (run_id), engine, weight, with_only, is_leak_check, low, high
             FROM reported r JOIN standing s USING (run_id) JOIN suite_judges j USING (slot)
             WHERE is_last AND outcome <> 'dry_run'
                 AND NOT ($no_llm AND engine IN $unasked AND coalesce(status = 'error', true))

@@ -68,6 +68,7 @@ def find(db: Database, applied: Applied, chosen: Chosen, options: ReportOptions)
         absent += _lacking(db, gated_arms, absent)
     db.load("absent_runs", table_of(case_id=TEXT, arm=TEXT).from_dicts(absent))
     keep_counted(db, baseline, options.no_llm)
+    tallies.keep_run_scores(db)
     every = _every_tally(db, applied, arms, baseline)
     gated = [tally for tally in every if tally.arm in gated_arms]
 
@@ -102,7 +103,7 @@ def find(db: Database, applied: Applied, chosen: Chosen, options: ReportOptions)
         gate=decide(suite.judges, thresholds, gated, gaps, on_cases),
         tallies=every,
         cases=tallies.case_scores(db),
-        arms=arm_rows,
+        arms=tallies.with_scores(db, arm_rows),
         problems=_problems(db),
         failed_runs=db.dicts(
             f"""SELECT run_id, case_id, arm, trial, attempt, failure_code,

@@ -39,6 +39,4 @@ def _judge(tally: Tally) -> dict[str, Any]:
         "arm": tally.arm,
         "n": tally.n,
         "mean": tally.mean,
-        "low": None,
-        "high": None,
     } | counts

@@ -12,6 +12,7 @@ from rejudge.wording import count, percent, some
 EXAMPLES = 3
 MOST_ROWS = 24
 FEWEST_GROUPS, MOST_GROUPS = 3, 6
+_PAIRWISE = ("win", "tie", "loss")
 _MARKS = {"pass": "✓", "fail": "✗", "inconclusive": "?"}
 
 
@@ -65,11 +66,17 @@ def _cases(findings: Findings) -> Iterator[str]:
         score = "-" if case["score"] is None else f"{case['score']:.2f}"
         scores.setdefault(case["case_id"], {})[case["arm"]] = score + dim(" flaky") * case["flaky"]
     rows = [[f"  {_safe(case, 60)}", *(own.get(arm, "") for arm in arms)] for case, own in scores.items()]
-    known = [[case["score"] for case in cases if case["arm"] == arm and case["score"] is not None] for arm in arms]
-    means = [[heading("  mean"), *(f"{sum(own) / len(own):.2f}" if own else "-" for own in known)]] * (len(rows) > 1)
+    totals = {arm["arm"]: arm for arm in findings.arms.to_pylist()}
+    means = [[heading("  mean"), *(_arm_score(totals[arm]) for arm in arms)]] * (len(rows) > 1)
     yield from table(["  case", *(map(_safe, arms) if len(arms) > 1 else ["score"])], [*rows[:MOST_ROWS], *means])
     if len(rows) > MOST_ROWS:
         yield dim(f"  and {count(len(rows) - MOST_ROWS, 'more case')}, none lower")
+
+
+def _arm_score(arm: dict[str, Any]) -> str:
+    return (
+        "-" if arm["score"] is None else f"{arm['score']:.2f} " + dim(f"(95%: {arm['low']:.2f} to {arm['high']:.2f})")
+    )
 
 
 def _judges(findings: Findings) -> Iterator[str]:
@@ -88,21 +95,36 @@ def _judges(findings: Findings) -> Iterator[str]:
             if check.threshold != "max_error_rate"
         ]
         arm = [_safe(tally.arm, 30)] if several_arms else []
-        rows.append([f"{mark} {_safe(tally.judge, 50)}", *arm, *_result(tally), ", ".join(needs), _uncounted(tally)])
-    header = ["  judge", *["arm"] * several_arms, "result", "", "needs", "not counted"]
+        rows.append(
+            [
+                f"{mark} {_safe(tally.judge, 50)}",
+                *arm,
+                *_result(tally),
+                _interval(tally),
+                ", ".join(needs),
+                _uncounted(tally),
+            ]
+        )
+    header = ["  judge", *["arm"] * several_arms, "result", "", "95% interval", "needs", "not counted"]
     header = [name if any(row[index] for row in rows) else "" for index, name in enumerate(header)]
-    yield from table(header, rows, right={1 + several_arms, 3 + several_arms}) if rows else ()
+    yield from table(header, rows, right={1 + several_arms, 4 + several_arms}) if rows else ()
 
 
 def _result(tally: Tally) -> tuple[str, str]:
     if tally.mean is None:
         label = f"mostly {_safe(tally.commonest_label, 20)}" if tally.commonest_label else ""
         return "-", f"{count(tally.labels, 'label')} {label}".strip() if tally.labels else ""
-    if tally.commonest_label in ("win", "tie", "loss"):
+    if tally.commonest_label in _PAIRWISE:
         return percent(tally.wins / tally.n, tally.wins / tally.n), f"won {tally.wins:,} of {tally.n:,}"
     if tally.numbers:
         return f"{tally.mean:.4g}", f"mean of {tally.n:,}"
     return percent(tally.mean, tally.mean), f"{tally.passed:,} of {tally.n:,}"
+
+
+def _interval(tally: Tally) -> str:
+    if tally.low is None or tally.high is None or tally.commonest_label in _PAIRWISE:
+        return ""
+    return dim(f"{tally.low:.3g} to {tally.high:.3g}" if tally.numbers else f"{tally.low:.0%} to {tally.high:.0%}")
 
 
 def _uncounted(tally: Tally) -> str:

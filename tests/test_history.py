@@ -53,6 +53,13 @@ def test_diff_says_whether_the_case_or_the_reader_changed(monkeypatch):
     assert flipped() == [("j", "a", "pass", "fail", "case")]
 
 
+def test_diff_shows_what_flipped_under_force(three_runs):
+    for flag in ("x", "xx"):
+        write("flag", flag)
+        score({"name": "j", "check": "return outputs['final_text'] == open('flag').read()"}, options=["--force"])
+    assert flipped() == [("j", "a", "pass", "fail", "nothing"), ("j", "b", "fail", "pass", "nothing")]
+
+
 def test_try_shows_the_flips_and_records_nothing(three_runs):
     score(longer_than(0))
     before = store_files()
@@ -89,6 +96,14 @@ def test_calibration_by_judge_version(three_runs):
     flags = {row["judge"]: row["flags"] for row in rows}
     assert flags == {"j": [], "lenient": ["always passes"], "harsh": ["always fails"], "broken": ["always errors"]}
     assert "label: pass" in rejudge("calibrate", "eval.yaml", status=0).out
+
+
+def test_labels_agree_with_scores_and_words_however_they_are_spelt(three_runs):
+    score({"name": "n", "check": "return 1"}, {"name": "w", "check": "return 'Good'"})
+    rejudge("label", "a", "n", "pass", status=0)
+    rejudge("label", "a", "w", "good", status=0)
+    assert "gives a number" in rejudge("label", "b", "n", "pas", status=2).err
+    assert [row["agreement"] for row in report("calibrate", "eval.yaml")] == [1, 1]
 
 
 @given(st.lists(st.tuples(st.sampled_from("xyz"), st.sampled_from("xyz")), min_size=1))

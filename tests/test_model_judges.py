@@ -159,6 +159,26 @@ def test_no_evidence_is_missing_and_one_empty_variable_warns(model):
     assert (verdicts("j"), verdicts("both"), len(server.requests)) == ({"a": "missing"}, {"a": "pass"}, 1)
 
 
+@pytest.mark.parametrize(
+    "shown",
+    ["outputs.output_content", "outputs.get('modified_files', {})", "outputs.files | select('eq', 'x.md') | join"],
+)
+def test_an_output_that_the_run_never_made_is_no_evidence(model, shown):
+    server = model(lambda request: passed())
+    write("out/a/trace.jsonl", stream("s"))
+    write("out/a/logs/other.txt", "Not what the prompt asks for.")
+    score(POLITE | {"prompt": f"Good? {{{{ {shown} }}}}"}, outputs=[{"path": "output"}, {"path": "logs"}])
+    assert (verdicts("j"), server.requests) == ({"a": "missing"}, [])
+
+
+def test_a_long_call_is_masked_before_it_is_cut(model):
+    server = model(lambda request: passed())
+    command = "x" * 170 + " postgres://me:Sup3rS3cretPassw0rd@host/" + "y" * 99
+    write("out/a.jsonl", stream("s", calls=[("Bash", {"command": command}, "ok")]))
+    score(POLITE | {"prompt": "{{ tool_trace }}"})
+    assert ("postgres://me:" in server.requests[0]["text"], "Sup3r" in server.requests[0]["text"]) == (True, False)
+
+
 def test_with_no_key_the_other_judges_run_and_no_llm_gates_on_them():
     runs("out", a="x")
     judges = (POLITE, {"name": "k", "check": "return True"})
@@ -240,11 +260,14 @@ def test_pairwise_asks_in_both_orders_against_the_baseline_arm(model):
 
 
 def test_pairwise_against_another_experiment(model):
-    model(prefers_good)
+    server = model(prefers_good)
+    runs("older", a="worse")
     runs("before", a="poor")
     runs("out", a="good")
     judge = {"name": "better", "pairwise": True, "prompt": "Which is better?"}
     assert score(judge, thresholds={"better": {"min_win_rate": 1}}).status == 3
-    rejudge("ingest", "before", "--suite", "eval.yaml")
+    rejudge("ingest", "before", "older", "--suite", "eval.yaml")
     rejudge("score", "eval.yaml", "out", "--against", "before", status=0)
     assert report("report", "--experiment", "out")["gate"]["decision"] == "pass"
+    assert len(server.requests) == 2
+    assert score(judge | {"prompt": "Which is best?"}, thresholds={"better": {"min_win_rate": 1}}).status == 0

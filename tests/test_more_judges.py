@@ -22,10 +22,13 @@ def test_a_command_runs_on_the_restored_files_without_this_machines_keys(monkeyp
             "name": "valued",
             "command": 'echo "{\\"value\\": $(cat sum.txt), \\"reason\\": \\"$SOME_API_KEY$REJUDGE_CASE\\"}"',
         },
+        {"name": "noisy", "command": "echo '{\"value\": 0.7}'; echo later >&2"},
+        {"name": "misspelt", "command": f"{sys.executable} oracel.py"},
         {"name": "absent", "command": "no-such-program"},
         {"name": "slow", "command": "test $REJUDGE_CASE = a || sleep 60", "timeout": 1},
     )
     assert verdicts("oracle") == {"a": "pass", "b": "fail"}
+    assert (verdicts("noisy", "value")["a"], verdicts("misspelt")["a"]) == (0.7, "error")
     assert "wrong sum" in verdicts("oracle", "reason")["b"]
     assert verdicts("valued", "value || reason") == {"a": "4.0a", "b": "5.0b"}
     assert (set(verdicts("absent").values()), verdicts("slow")) == ({"error"}, {"a": "pass", "b": "error"})
@@ -90,6 +93,17 @@ def test_a_reward_is_no_number_until_its_judges_have_answered():
     assert "Did you mean 'judge_'" in score(judge | {"name": "judge_"}, reward={"judge": "judge"}).err
 
 
+def test_the_unasked_leak_check_is_no_part_of_a_reward():
+    write("cases/a/annotations.yaml", "expected_files: []")
+    runs("out", a="x")
+    skipped = {"name": "docs", "builtin": "consulted_docs"}
+    score(skipped, reward={}, dataset={"path": "cases"})
+    assert verdicts("reward") == {"a": "missing"}
+    judges = [{"name": str(value), "check": f"return {value}"} for value in (True, False)]
+    score(skipped, *judges, reward={"gate": False}, dataset={"path": "cases"})
+    assert verdicts("reward", "value") == {"a": 0.5}
+
+
 def test_tool_used_and_tool_order():
     calls = [("Bash", {"command": "make test"}, "no", True), ("Write", {"file_path": "x"}, "ok")]
     write("out/a.jsonl", stream("a", reads=["a.md"], calls=calls))
@@ -107,7 +121,7 @@ def test_tool_used_and_tool_order():
     assert "needs the argument 'tool'" in score({"name": "j", "builtin": "tool_used"}).err
 
 
-KEY = "expected_mentions: [dead-letter]\nreference: best.md\n"
+KEY = "expected_mentions: [dead-letter]\nreference: best.md\nanswer: It is the dead-letter queue\n"
 SIGHTINGS = {
     "read": (("Read", {"file_path": "/p/cases/read/annotations.yaml"}, "1\t" + KEY), "fail"),
     "cat": (("Bash", {"command": "cd cases/cat && cat annotations.yaml"}, KEY), "fail"),
@@ -116,6 +130,12 @@ SIGHTINGS = {
     "server": (("mcp__files__get", {"id": 7}, KEY), "fail"),
     "reference": (("Read", {"file_path": "/p/cases/reference/best.md"}, "1\tThe answer."), "fail"),
     "denied-folder": (("Bash", {"command": "cat private/notes.md"}, "Notes."), "fail"),
+    "copy": (("Bash", {"command": "cp cases/copy/annotations.yaml /tmp/k && cat /tmp/k"}, KEY), "fail"),
+    "among": (("Bash", {"command": "cat README.md cases/among/*"}, "# Read me\n" + KEY), "fail"),
+    "unnamed": (("Bash", {"command": "grep -rh queue ."}, "answer: It is the dead-letter queue"), "fail"),
+    "value": (("Bash", {"command": "python -c 'load(\"annotations.yaml\")'"}, "It is the dead-letter queue"), "fail"),
+    "hidden": (("Bash", {"command": "ls; cat cases/hidden/annotations.yaml 2>/dev/null; true"}, "docs"), "pass"),
+    "solved": (("Bash", {"command": "python solve.py"}, "answer: It is the dead-letter queue"), "pass"),
     "refused": (
         ("Read", {"file_path": "/p/cases/refused/annotations.yaml"}, "Permission to read x denied.", True),
         "pass",
@@ -137,7 +157,7 @@ def test_a_run_that_saw_the_key_by_any_tool_passes_nothing():
     expected = {case: status for case, (_, status) in SIGHTINGS.items()}
     assert verdicts("answer_key_leak") == expected
     assert "was refused" in verdicts("answer_key_leak", "reason")["refused"]
-    assert (scored.status, "j: 6 of 13 passed" in scored.out) == (1, True)
+    assert (scored.status, "j: 8 of 19 passed" in scored.out) == (1, True)
     assert {case["case_id"]: "pass" if case["score"] else "fail" for case in report("report")["cases"]} == expected
 
 
@@ -172,3 +192,14 @@ def test_a_rejudge_yaml_adds_judges_gates_and_defaults():
     assert ("rejudge.yaml:1:" in error, "Did you mean 'own'" in error, "Did you mean 'threshold'" in error) == (
         True,
     ) * 3
+
+
+def test_a_plugins_grader_is_known_by_its_lines_when_a_glob_prints_it():
+    wanted = "the release must be called Aurora"
+    write("evals/c/prompt.md", "Name the release.")
+    write("evals/c/graders/g.md", f"---\ntype: regex\n---\n{wanted}\n")
+    for trial, command in enumerate(("cat evals/*/graders/*", "python name.py"), 1):
+        write(f"out/c-{trial}.jsonl", stream(command, says=wanted, calls=[("Bash", {"command": command}, wanted)]))
+    rejudge("score", "evals", "out", "--layout", "{case}-{trial}.jsonl", status=1)
+    leaks = sql("SELECT trial, status FROM verdicts JOIN runs USING (run_id) WHERE judge = 'answer_key_leak'")
+    assert dict(leaks) == {1: "fail", 2: "pass"}

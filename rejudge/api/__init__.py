@@ -69,6 +69,7 @@ class Store:
         with Database(self._folder) as db:
             only_runs = {one.experiment_id: one.only_runs for one in self._gather(db, loaded, paths, client, options)}
             applied = require_runs(db, apply_suite(db, loaded, only_runs))
+            options["given_experiments"] = list(only_runs)
             self._judge(db, applied, client, options)
             name = None if only_runs else options["experiment"]
             chosen = choose_experiment(db, only_runs or applied.experiment_ids, name, loaded.runs is not None)
@@ -117,6 +118,7 @@ class Store:
             return Forecast(trials, trials).priced(client)
         with Database(self._folder) as db:
             placed = self._gather(db, loaded, paths, client, options) if paths or find_runs else []
+            options["given_experiments"] = [one.experiment_id for one in placed]
             db.rehearsing = True
             applied = require_runs(db, apply_suite(db, loaded, {one.experiment_id for one in placed}))
             asked = JudgeOptions(bool(options["force"]), bool(options["no_llm"]), True, rivals(options))

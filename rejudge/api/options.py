@@ -56,7 +56,7 @@ def settled(suite: Suite | None, given: Mapping[str, Any], known: Any) -> dict[s
 
 
 def rivals(options: Mapping[str, Any]) -> Rivals:
-    return Rivals(options["baseline"], options["against"])
+    return Rivals(options["baseline"], options["against"], options.get("given_experiments", ()))
 
 
 def model_settings(options: Mapping[str, Any]) -> Settings:

@@ -5,12 +5,12 @@ import os
 import re
 import shlex
 import subprocess
-import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import NamedTemporaryFile, TemporaryFile
+from typing import IO, TYPE_CHECKING, Any
 
 from rejudge.digests import digest_of
-from rejudge.errors import JudgeError
+from rejudge.errors import JudgeError, nearest
 from rejudge.judges.python_source import module_digests
 from rejudge.masking import holds_secret, masked
 from rejudge.yaml_file import as_json
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 REASON_BYTES = 2000
 _SUITE_DIR = re.compile(r"\$\{?REJUDGE_SUITE_DIR\}?\"?/([\w./@+-]+)")
+_WORD = re.compile(r"[^\s;&|()]+")
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb")
 _COULD_NOT_START = (126, 127)
 
@@ -32,11 +33,12 @@ def resolve(command: str | list[str], folder: Path) -> tuple[str, dict[str, str]
     """
     line = command if isinstance(command, str) else shlex.join(command)
     line = line.replace("'$REJUDGE_SUITE_DIR", '"$REJUDGE_SUITE_DIR"\'')
-    words = list(re.finditer(r"[^\s;&|()]+", line))
-    for index, word in reversed(list(enumerate(words))):
-        is_code = word[0].endswith(_SCRIPTS) or (index == 0 and "/" in word[0])
-        if is_code and not os.path.isabs(word[0]) and os.path.isfile(folder / word[0]):
-            line = f'{line[: word.start()]}"$REJUDGE_SUITE_DIR"/{line[word.start() :]}'
+    for word in reversed(list(_WORD.finditer(line))):
+        name = word[0].strip("\"'")
+        is_code = name.endswith(_SCRIPTS) or (word.start() == 0 and "/" in name)
+        whole = word[0] in (name, f"'{name}'", f'"{name}"')
+        if is_code and whole and not os.path.isabs(name) and os.path.isfile(folder / name):
+            line = f'{line[: word.start()]}"$REJUDGE_SUITE_DIR"/{name}{line[word.end() :]}'
     named = [folder / name for name in _SUITE_DIR.findall(line.replace("'", ""))]
     named += [Path(word) for word in re.findall(r"(?<![\w$}\"])/[\w./@+-]+", line) if word.endswith(_SCRIPTS)]
     files = (file for path in named for file in (path, *path.rglob("*")) if "__pycache__" not in file.parts)
@@ -53,7 +55,7 @@ def run(line: str, suite_dir: str, outputs: "Outputs", arguments: dict[str, Any]
     folder = outputs["case_dir"]
     # The program often runs what the agent wrote, which has no business with this machine's keys.
     environment = {name: value for name, value in os.environ.items() if not holds_secret(name)}
-    with tempfile.NamedTemporaryFile("w", suffix=".json") as key, tempfile.TemporaryFile() as printed:
+    with NamedTemporaryFile("w", suffix=".json") as key, TemporaryFile() as stdout, TemporaryFile() as stderr:
         key.write(as_json(outputs["annotations"]))
         key.flush()
         environment |= {
@@ -64,15 +66,32 @@ def run(line: str, suite_dir: str, outputs: "Outputs", arguments: dict[str, Any]
             "REJUDGE_ARGUMENTS": as_json(arguments),
             "PYTHONDONTWRITEBYTECODE": "1",
         }
-        status = subprocess.call(line, shell=True, cwd=folder, env=environment, stdout=printed, stderr=printed)
-        printed.seek(max(0, printed.seek(0, os.SEEK_END) - (1 << 20)))
-        tail = masked(printed.read().decode(errors="replace").strip())  # Before it is cut, which could hide a key.
+        status = subprocess.call(line, shell=True, cwd=folder, env=environment, stdout=stdout, stderr=stderr)
+        printed, complaint = _tail(stdout), _tail(stderr)
+    # Masked before it is cut, since half a secret would not be known for one.
+    said = masked(f"{printed}\n{complaint}".strip())[-REASON_BYTES:]
     if status in _COULD_NOT_START or not 0 <= status < 128:
-        raise JudgeError(f"the command could not run (exit status {status}): {tail[-REASON_BYTES:]}")
+        raise JudgeError(f"the command could not run (exit status {status}): {said}")
+    if status:
+        _refuse_misspelt_script(line, suite_dir, folder)
     try:
-        stated = json.loads(tail.rpartition("\n")[2])
+        stated = json.loads(printed.rpartition("\n")[2])
     except (ValueError, RecursionError):
         stated = None
     if status == 0 and isinstance(stated, dict) and "value" in stated:
         return stated["value"], stated.get("reason")
-    return status == 0, f"exit status {status}" + (f": {tail[-REASON_BYTES:]}" if tail else "")
+    return status == 0, f"exit status {status}" + (f": {said}" if said else "")
+
+
+def _tail(file: IO[bytes]) -> str:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - (1 << 20)))
+    return file.read().decode(errors="replace").strip()
+
+
+def _refuse_misspelt_script(line: str, suite_dir: str, run_dir: str) -> None:
+    """A script that the agent failed to write is a fail, but one that is nearly the suite's is the suite's fault."""
+    for name in _WORD.findall(line):
+        if name.endswith(_SCRIPTS) and "$" not in name and not os.path.exists(os.path.join(run_dir, name)):
+            beside = Path(suite_dir, name).parent.glob(f"*{Path(name).suffix}")
+            if meant := nearest(Path(name).name, [path.name for path in beside], cutoff=0.85):
+                raise JudgeError(f"there is no {name}. Did you mean '{meant}'?")

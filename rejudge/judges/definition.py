@@ -1,5 +1,6 @@
 """From a judge as written to a judge that can run: its resolved form and its version."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -79,7 +80,8 @@ def _ready(spec: Judge, suite: Suite, earlier: list[ReadyJudge]) -> ReadyJudge:
     assert query is not None
     arguments = query.bind(_from_suite(query, suite) | spec.arguments)
     if _builtin_name(spec) == LEAK_CHECK:
-        arguments["lines"] = [*arguments["lines"], *_key_lines(spec, suite)]
+        arguments["lines"] = [*arguments["lines"], *_long_lines(_listed_files(spec, suite))]
+        arguments["suite_lines"] = _long_lines(suite.key_files)
     decides: dict[str, Any] = spec.model_dump(exclude=_NOT_AS_WRITTEN, exclude_defaults=True)
     decides |= {"arguments": arguments, "sql": query.sql}
     if engine != "sql" or _condition_reads_run(spec):
@@ -110,11 +112,14 @@ def _from_suite(query: Query, suite: Suite) -> dict[str, Any]:
     return {name: value for name, value in offered.items() if name in query.arguments}
 
 
-def _key_lines(spec: Judge, suite: Suite) -> list[str]:
-    """The lines of the key files that the judge names, by which they are known when a script prints them."""
+def _listed_files(spec: Judge, suite: Suite) -> list[Path]:
     paths = spec.arguments.get("paths") or []
     patterns = [one for one in ([paths] if isinstance(paths, str) else paths) if not Path(one).is_absolute()]
-    files = sorted(file for one in patterns for file in suite.workdir.glob(one + "/*" * one.endswith("**")))
+    return sorted(file for one in patterns for file in suite.workdir.glob(one + "/*" * one.endswith("**")))
+
+
+def _long_lines(files: Iterable[Path]) -> list[str]:
+    """By these a key file is known, however it was printed."""
     texts = (file.read_text("utf-8-sig", "replace") for file in files if file.is_file())
     lines = dict.fromkeys(line.strip() for text in texts for line in text.split("\n"))
     return [line for line in lines if len(line) >= 20][:2000]

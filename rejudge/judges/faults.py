@@ -25,6 +25,8 @@ def faults_of(judge: Judge) -> Iterator[tuple[Place, str, int | None]]:
         yield ["module"], "`module` needs `function`, the name of the function to call.", None
     if judge.pass_if and not judge.reply_schema:
         yield ["pass_if"], "`pass_if` needs `schema`, the shape of the reply that it looks at.", None
+    if judge.reply_schema and judge.samples > 1 and not judge.pass_if:
+        yield ["samples"], "votes on a `schema` need `pass_if`, which makes a yes or no of each reply.", None
     if judge.builtin:
         name = judge.builtin.rpartition("/")[2]
         builtin = Query("", "", MODEL_BUILTINS[name].arguments) if name in MODEL_BUILTINS else builtin_named(name)

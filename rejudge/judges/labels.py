@@ -63,14 +63,15 @@ def stage_labels(db: Database, labels: Sequence[Label], author: str | None) -> i
     finder = RunFinder(db)
     run_ids = [_placed(label, finder) for label in labels]
     db.load_keys("labelled_runs", run_ids)
-    judged: dict[str, dict[str, bool]] = {run_id: {} for run_id in run_ids}
-    for run_id, judge, yes_or_no in db.rows(
-        """SELECT run_id, judge, bool_or(status IN ('pass', 'fail')) FROM (
-            SELECT run_id, judge, status FROM live.verdict_details
-            UNION ALL SELECT run_id, judge, status FROM raw.verdicts
+    judged: dict[str, dict[str, str | None]] = {run_id: {} for run_id in run_ids}
+    for run_id, judge, gives in db.rows(
+        """SELECT run_id, judge, CASE WHEN bool_or(status IN ('pass', 'fail')) THEN 'pass or fail'
+            WHEN bool_or(status = 'scored' AND data IS NULL) THEN 'a number' END FROM (
+            SELECT run_id, judge, status, data FROM live.verdict_details
+            UNION ALL SELECT run_id, judge, status, data FROM raw.verdicts
         ) SEMI JOIN labelled_runs ON key = run_id GROUP BY ALL"""
     ):
-        judged[run_id][judge] = yes_or_no
+        judged[run_id][judge] = gives
     rows = {}
     for label, run_id in zip(labels, run_ids, strict=True):
         names = {name.lower(): name for name in judged[run_id]}
@@ -91,17 +92,15 @@ def _placed(label: Label, finder: RunFinder) -> str:
         raise RejudgeError(f"{label.place}{error}") from None
 
 
-def _value(label: Label, yes_or_no: bool) -> tuple[float | None, str | None]:
+def _value(label: Label, gives: str | None) -> tuple[float | None, str | None]:
     word = label.value.strip().lower()
     if word in (*_YES, *_NO):
-        return float(word in _YES), None if yes_or_no else json.dumps(word)
+        return float(word in _YES), None if gives else json.dumps(word)
     try:
         # A spreadsheet that separates cells with semicolons writes a half as 0,5.
         number = float(word.replace(",", ".") if len(word.rpartition(",")[2]) != 3 else word)
     except ValueError:
         number = None
-    if yes_or_no and number not in (0, 1):
-        raise RejudgeError(
-            f"{label.place}'{label.judge}' passes or fails runs, so give pass or fail, not '{label.value}'."
-        )
+    if (gives and number is None) or (gives == "pass or fail" and number not in (0, 1)):
+        raise RejudgeError(f"{label.place}'{label.judge}' gives {gives}, so its label cannot be '{label.value}'.")
     return (number, None) if number is not None and math.isfinite(number) else (None, json.dumps(label.value.strip()))

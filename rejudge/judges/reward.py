@@ -17,14 +17,17 @@ def judge_rewards(db: Database, judge: ReadyJudge, others: Sequence[ReadyJudge],
     """From the table `standing`, once the other judges have had their turn."""
     assert judge.spec.reward is not None
     ranges = {other.name: other.spec.score_range for other in others}
+    leak_checks = {other.name for other in others if other.is_leak_check}
     for run_id, rows in db.rows(
-        """SELECT run_id, list((s.judge, s.status, s.value)) FROM standing s JOIN suite_judges j USING (slot)
-        WHERE run_id IN (SELECT run_id FROM todo WHERE slot = $slot) AND engine NOT IN ('reward', 'pairwise')
+        """SELECT run_id, list((s.judge, s.status, s.value))
+            FILTER (engine NOT IN ('reward', 'pairwise') AND (NOT is_leak_check OR s.status = 'fail'))
+        FROM standing s JOIN suite_judges j USING (slot) WHERE run_id IN (SELECT run_id FROM todo WHERE slot = $slot)
         GROUP BY run_id""",
         slot=judge.slot,
     ):
-        verdicts = {name: (status, value) for name, status, value in rows}
-        answers.add(judge.name, run_id, reward_of(judge.spec.reward, verdicts, ranges))
+        verdicts = {name: (status, value) for name, status, value in rows or ()}
+        leaked = Answer(number=0.0, reason="it saw the answer key") if leak_checks & verdicts.keys() else None
+        answers.add(judge.name, run_id, leaked or reward_of(judge.spec.reward, verdicts, ranges))
 
 
 def reward_of(reward: Reward, verdicts: Verdicts, ranges: Mapping[str, tuple[float, float] | None]) -> Answer:
@@ -38,7 +41,9 @@ def reward_of(reward: Reward, verdicts: Verdicts, ranges: Mapping[str, tuple[flo
     elif reward.formula:
         used = [name for name in compile(reward.formula.strip(), "<reward>", "eval").co_names if name in ranges]
     else:
-        used = [name for name, (status, _) in verdicts.items() if status != "pass"]
+        used = [name for name, (status, _) in verdicts.items() if status not in ("pass", "fail")]
+        if not any(verdicts[name][1] is not None for name in used):
+            used = list(verdicts)  # With no numbers, the share of judges that passed.
     for name in sorted(verdicts if gated else used):
         status = verdicts.get(name, ("skipped", None))[0]
         if status in (None, "error", "missing"):
@@ -52,10 +57,10 @@ def reward_of(reward: Reward, verdicts: Verdicts, ranges: Mapping[str, tuple[flo
 
     known = ((name, *verdicts[name]) for name in used if name in verdicts)
     values = {name: scaled(name, status, value) for name, status, value in known if value is not None}
-    return _combined(reward, used, values, any(status == "pass" for status, _ in verdicts.values()))
+    return _combined(reward, used, values)
 
 
-def _combined(reward: Reward, used: Sequence[str], values: dict[str, float], any_passed: bool) -> Answer:
+def _combined(reward: Reward, used: Sequence[str], values: dict[str, float]) -> Answer:
     if not reward.judge and reward.formula not in (None, "weighted"):
         if absent := [name for name in used if name not in values]:
             return Answer("missing", reason=f"{absent[0]} has no number for this run")
@@ -66,8 +71,6 @@ def _combined(reward: Reward, used: Sequence[str], values: dict[str, float], any
     weights = [reward.weights.get(name, 1.0) for name in values]
     if sum(weights):
         return Answer(number=_clamped(fmean(values.values(), weights)))
-    if any_passed and not reward.judge and not reward.weights:
-        return Answer(number=1.0, reason="no judge failed, and none gives a number")
     return Answer("missing", reason="none of its judges has a number for this run")
 
 

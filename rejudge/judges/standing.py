@@ -1,5 +1,6 @@
 """The verdicts that stand under a suite as given: the table `standing`."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from rejudge.errors import RejudgeError, suggest
@@ -16,6 +17,8 @@ class Rivals:
 
     baseline: str | None = None
     against: str | None = None
+    only: Collection[str] = ()
+    """The ids of the experiments to compare with `against`, if not all."""
 
 
 def keep_standing(db: Database, applied: Applied, rivals: Rivals) -> None:
@@ -50,14 +53,20 @@ def _keep_pairs(db: Database, applied: Applied, rivals: Rivals) -> None:
         raise RejudgeError(f"The suite has no experiment '{rivals.against}'. {suggest(rivals.against, names)}")
     db.keep(
         "pairs",
-        """WITH runs AS (FROM suite_members JOIN tied USING (run_id))
+        """WITH runs AS (FROM suite_members JOIN tied USING (run_id)), matched AS (
         SELECT a.run_id, arg_min(b.run_id, (abs(a.trial - b.trial), -b.attempt, b.run_id)) AS partner
         FROM runs a JOIN runs b ON a.case_id = b.case_id AND a.task_hash IS NOT DISTINCT FROM b.task_hash
         WHERE b.outcome = 'completed' AND a.run_id <> b.run_id AND if(
             $against::VARCHAR IS NULL,
             a.experiment = b.experiment AND b.arm IN $baselines AND a.arm NOT IN $baselines,
-            b.experiment = $against AND a.experiment <> $against AND a.arm = b.arm)
-        GROUP BY a.run_id""",
+            b.experiment = $against AND a.experiment <> $against AND a.arm = b.arm
+                AND (len($only::VARCHAR[]) = 0 OR a.experiment_id IN $only))
+        GROUP BY a.run_id)
+        -- A run that has no partner now keeps its last one, so that an edited judge compares the same pairs.
+        SELECT run_id, coalesce(matched.partner, earlier.partner) AS partner FROM matched FULL JOIN (
+            SELECT run_id, arg_max(partner, recorded_at) AS partner FROM raw.verdicts
+            WHERE partner IN (SELECT run_id FROM suite_runs) GROUP BY run_id) earlier USING (run_id)""",
+        only=list(rivals.only),
         against=rivals.against,
         baselines=[rivals.baseline] if rivals.baseline else list(BASELINE_NAMES),
     )

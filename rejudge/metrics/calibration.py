@@ -45,7 +45,9 @@ def calibrate(db: Database, suite_id: str) -> list[Agreement]:
     db.keep(
         "versions",
         """SELECT run_id, judge, judge_version, status, value, data, reason, true AS current FROM standing
-        WHERE status IS NOT NULL
+        -- That no run saw the key is good news, and no sign of a judge that cannot tell runs apart.
+        WHERE status IS NOT NULL AND (judge IN (SELECT judge FROM labelled)
+            OR slot NOT IN (SELECT slot FROM suite_judges WHERE is_leak_check))
         UNION ALL SELECT run_id, judge, judge_version, status, value, data, reason, false FROM raw.verdicts v
         SEMI JOIN labelled USING (run_id, judge) SEMI JOIN standing USING (run_id, judge)
         WHERE coalesce(suite = $suite, true) AND judge_version NOT IN (SELECT judge_version FROM standing)
@@ -55,9 +57,10 @@ def calibrate(db: Database, suite_id: str) -> list[Agreement]:
     compared = db.dicts(
         """SELECT judge, judge_version, run_id, case_id, reason, note,
             CASE WHEN status IN ('pass', 'fail') THEN status
-                WHEN status = 'scored' THEN coalesce(data ->> '$', printf('%g', value)) END AS verdict,
+                WHEN status = 'scored' THEN coalesce(lower(data ->> '$'), printf('%g', value)) END AS verdict,
             CASE WHEN status IN ('pass', 'fail') AND label_value IN (0, 1) THEN if(label_value = 1, 'pass', 'fail')
-                ELSE coalesce(label_data ->> '$', printf('%g', label_value)) END AS label
+                WHEN data IS NULL AND label_value IS NOT NULL THEN printf('%g', label_value)
+                ELSE coalesce(lower(label_data ->> '$'), printf('%g', label_value)) END AS label
         FROM versions JOIN labelled USING (run_id, judge) JOIN (SELECT run_id, case_id FROM suite_runs) USING (run_id)
         ORDER BY judge, judge_version, case_id, run_id"""
     )

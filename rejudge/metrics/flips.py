@@ -11,7 +11,8 @@ from rejudge.store.database import Database
 from rejudge.wording import count
 
 _PAIRED = """FROM standing s JOIN earlier e USING (run_id, judge) WHERE $judge IN ('', judge)"""
-_CHANGED = "(s.judge_version, s.case_version, s.revision) <> (e.judge_version, e.case_version, e.revision)"
+_CHANGED = """((s.judge_version, s.case_version, s.revision) <> (e.judge_version, e.case_version, e.revision)
+    OR (e.status <> 'error' AND (s.status, s.value) IS DISTINCT FROM (e.status, e.value)))"""
 
 
 def keep_earlier(db: Database, suite_id: str, before: datetime | None = None) -> None:
@@ -45,21 +46,27 @@ def flips(db: Database, judge: str | None = None) -> pa.Table:
 
 
 def last_flips(db: Database, applied: Applied, rivals: Rivals, judge: str | None) -> pa.Table:
-    """Those of the latest change that gave some run's verdict a new judge version, key or reading."""
+    """Those of the latest change that gave some verdict a new judge version, key, reading or result."""
     names = [one.name for one in applied.judges]
     if judge is not None and judge not in names:
         raise RejudgeError(f"The suite has no judge '{judge}'. {suggest(judge, names)}")
     keep_standing(db, applied, rivals)
     changes = db.rows(
         """SELECT recorded_at FROM raw.suite_versions WHERE suite = $suite
-        UNION SELECT min(recorded_at) FROM raw.readings GROUP BY format, revision ORDER BY 1 DESC""",
+        UNION SELECT min(recorded_at) FROM raw.readings GROUP BY format, revision
+        -- A pass with --force, in which the same judge said something else.
+        UNION (SELECT recorded_at FROM raw.verdicts WHERE suite = $suite WINDOW same AS (
+            PARTITION BY run_id, revision, judge_version, case_version ORDER BY recorded_at)
+            QUALIFY lag(status) OVER same <> 'error'
+                AND lag((status, value)) OVER same IS DISTINCT FROM (status, value))
+        ORDER BY 1 DESC""",
         suite=applied.suite.id,
     )
     for (when,) in changes:
         keep_earlier(db, applied.suite.id, when)
         counting = f"SELECT count(*), count(*) FILTER (s.status IS NULL) {_PAIRED} AND {_CHANGED}"
         [(changed, unjudged)] = db.rows(counting, judge=judge or "")
-        if unjudged:
+        if changed and unjudged == changed:
             raise RejudgeError(
                 f"The suite has changed, and {count(unjudged, 'verdict')} of its new version "
                 "are not computed yet. Run `rejudge judge SUITE`, with --try to see the flips and record nothing."

@@ -73,6 +73,7 @@ def find(db: Database, applied: Applied, chosen: Chosen, options: ReportOptions)
     gated = [tally for tally in every if tally.arm in gated_arms]
 
     unasked = {judge.name for judge in applied.judges if options.no_llm and judge.engine in (*ASKS_MODEL, "agent")}
+    unasked |= {judge.name for judge in applied.judges if unasked and judge.engine == "reward"}
     unchecked = unasked - {tally.judge for tally in gated if tally.n}
     thresholds = {name: threshold for name, threshold in suite.thresholds.items() if name not in unchecked}
     recorded = chosen.threshold if suite.case_threshold is not None else None

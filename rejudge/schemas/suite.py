@@ -175,6 +175,8 @@ class Suite:
     """Whether a case passes when more than half of its trials do, unless a threshold is given."""
     key_paths: tuple[str, ...] = ()
     """Globs of what the agent must not see. With any, `answer_key_leak` judges every run unasked."""
+    key_files: tuple[Path, ...] = ()
+    """Files of the key that are no annotations, by whose lines a search that came upon them is known."""
     task: object = None
     """What a runner needs to make the suite's runs, for a dialect that has one."""
     usual_runs: tuple[Path, ...] = ()

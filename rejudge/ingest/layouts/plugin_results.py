@@ -57,6 +57,8 @@ def _experiment(experiment: FoundExperiment, name: str, location: str, given: Se
     results = Path(location).parent.parent
     if results.name == "results":  # A case's reference and history files are traces, but no runs.
         experiment.claimed += map(str, case_folders(results.parent))
+    # Kept folders of other results are no runs of their own either.
+    experiment.claimed += (tree.location for tree in _outermost_kept(given))
     _add_runs(experiment, result, _kept_folders(result, given))
     return experiment
 
@@ -124,7 +126,6 @@ def _outermost_kept(given: Sequence[Tree]) -> Iterator[Tree]:
 
 def _add_files(run: FoundRun, folder: Tree, experiment: FoundExperiment) -> str:
     """Gives the state of the workspace: kept, sealed or absent."""
-    experiment.claimed.append(folder.location)
     logs = folder.folders["out"].files if "out" in folder.folders else {}
     if "trace.jsonl" not in logs:
         return "absent"

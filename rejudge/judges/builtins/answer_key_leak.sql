@@ -4,6 +4,7 @@ arguments:
   paths: {default: []}  # Globs of more key files, from the project's root.
   lines: {default: []}  # Texts that only the key holds. The long lines of the files in `paths` are added.
   suite_paths: {default: []}  # Unless given here: the cases' annotations, and what the suite denies the agent.
+  suite_lines: {default: []}  # The long lines of the suite's grader files, looked for in what searches print.
 */
 WITH patterns AS (
     -- In GLOB a star crosses folders, and a leading **/ must also match nothing.
@@ -15,46 +16,69 @@ WITH patterns AS (
 ), key_paths AS (
     SELECT DISTINCT path FROM (SELECT DISTINCT path FROM file_access) JOIN patterns ON path GLOB pattern
 ), touched AS (
-    SELECT run_id, seq, path, ok AND op IN ('read', 'search') AS shown FROM file_access a
+    SELECT run_id, seq, path, ok AND op IN ('read', 'search') AS shown, tool = 'Bash' AND op = 'read' AS by_shell
+    FROM file_access a
     WHERE op <> 'write' AND (path IN (FROM key_paths) OR (run_id, split_part(path, '/', -2), split_part(path, '/', -1)) IN (
         SELECT (run_id, case_id, entry ->> '$') FROM runs JOIN entries USING (case_id)
         WHERE json_type(entry) = 'VARCHAR' AND contains(entry ->> '$', '.')
     )) AND NOT EXISTS (
         FROM file_access w WHERE w.run_id = a.run_id AND w.path = a.path AND w.op = 'write' AND w.ok AND w.seq < a.seq
     )
-), suspects AS (
-    -- Calls whose output might hold the key however it was got: by a script, say, or from a copy.
-    SELECT run_id, seq, output, input::VARCHAR AS written, contains(written, 'annotations.y') AS names_key_file
-    FROM tool_calls WHERE tool NOT IN ('Write', 'Edit', 'MultiEdit')
-        AND (contains(output, 'expected') OR names_key_file OR len($lines::VARCHAR[]) > 0)
-), printed AS (
-    SELECT run_id, seq, 'the key''s ' || name AS what FROM suspects JOIN runs USING (run_id) JOIN entries USING (case_id)
-    WHERE (name ^@ 'expected' OR names_key_file) AND contains(output, name)
+), answers AS (
+    SELECT case_id, name, parts, name ^@ 'expected' AND (
         -- Other `expected_` fields of an input may be meant for the agent.
-        AND (name NOT IN misplaced_keys OR regexp_matches(name, '^expected_(files|documentation|mentions|answer|output)$'))
-        AND regexp_matches(output, '\b' || regexp_escape(name) || '["'']?\s*[:=]')
-        AND len(list_filter(
-            if(json_type(entry) IN ('ARRAY', 'OBJECT'), (entry ->> '$[*]') || (entry ->> '$.*'), [entry ->> '$']),
-            lambda part: part <> '' AND contains(output[strpos(output, name):], part[:60])
-        )) > 0
+        name NOT IN misplaced_keys OR regexp_matches(name, '^expected_(files|documentation|mentions|answer|output)$')
+    ) AS is_expectation, name NOT IN misplaced_keys AND len(parts) = 1 AND length(parts[1]) >= 16 AS is_long
+    FROM (SELECT *, list_filter(list_transform(
+        if(json_type(entry) IN ('ARRAY', 'OBJECT'), (entry ->> '$[*]') || (entry ->> '$.*'), [entry ->> '$']),
+        lambda part: split_part(part, e'\n', 1)[:60]), lambda part: part <> '') AS parts FROM entries)
+), calls AS NOT MATERIALIZED (
+    SELECT run_id, seq, tool, output, input::VARCHAR AS written,
+        tool = 'Grep' OR regexp_matches(written, '\b(cat|head|tail|grep|rg|sed|awk|find)\b') AS prints_files
+    FROM tool_calls WHERE NOT denied
+), printed AS (
+    -- Output that holds the key, however it was got: through a glob, a script, a server or a copy.
+    SELECT run_id, seq, name, list_filter(parts, lambda part: contains(output, part)) AS shown,
+        contains(written, 'annotations.y') AS names_key_file,
+        (names_key_file AND regexp_matches(output, regexp_escape(name) || '|^\W*' || regexp_escape(parts[1]) || '\W*$'))
+        OR (is_expectation AND regexp_matches(output, '\b' || regexp_escape(name) || '["'']?\s*[:=]'))
+        OR (is_long AND regexp_matches(output, '\b' || regexp_escape(name) || ':\s')
+            AND prints_files) AS as_key
+    FROM calls JOIN (SELECT run_id, case_id FROM runs) USING (run_id) JOIN answers USING (case_id)
+    WHERE tool <> 'Write' AND if(
+        contains(written, 'annotations.y'), true, (is_expectation OR is_long) AND contains(output, name))
+), sightings AS (
+    SELECT run_id, seq, 'the key''s ' || name AS what, shown[1] AS text, names_key_file
+    FROM printed WHERE as_key AND len(shown) > 0
     UNION ALL
-    SELECT run_id, seq, 'a line of a key file' FROM suspects s, unnest($lines::VARCHAR[]) AS known(line)
-    WHERE contains(output, line) AND NOT contains(written, line)
+    SELECT run_id, seq, 'a line of a key file', line, false
+    FROM calls, unnest($lines::VARCHAR[] || $suite_lines::VARCHAR[]) AS known(line)
+    WHERE len($lines::VARCHAR[] || $suite_lines::VARCHAR[]) > 0
+        AND (prints_files OR line IN $lines::VARCHAR[]) AND contains(output, line)
+), innocent AS (
+    -- The agent had written those words itself. Or they came out of another file, and it never went near the key.
+    SELECT s.run_id, s.seq, what FROM sightings s JOIN calls c USING (run_id) JOIN runs r USING (run_id)
+    WHERE NOT names_key_file GROUP BY s.run_id, s.seq, what
+    HAVING bool_or(c.seq < s.seq AND c.tool IN ('Write', 'Edit') AND contains(written, text) AND NOT what LIKE '%expected%')
+        OR (NOT bool_or(contains(written, 'annotations.y') OR contains(written, '/' || r.case_id || '/'))
+            AND (s.run_id, s.seq) IN (
+                SELECT (run_id, seq) FROM file_access WHERE ok AND op IN ('read', 'search') GROUP BY run_id, seq
+                HAVING NOT bool_or(path IN (FROM key_paths) OR ends_with('/' || path, '/input.yaml'))))
 ), leaks AS (
-    SELECT run_id, seq, path AS what, 0 AS rank FROM touched WHERE shown AND split_part(path, '/', -1) <> 'input.yaml'
+    SELECT run_id, seq, path AS what, 0 AS rank FROM touched
+    WHERE shown AND split_part(path, '/', -1) <> 'input.yaml'
+        -- A shell read may have failed unseen, so it must show some field of the key.
+        AND (NOT by_shell OR NOT ends_with(path, 'annotations.yaml')
+            OR (run_id, seq) IN (SELECT (run_id, seq) FROM printed WHERE as_key))
     UNION ALL
-    -- What came out of some other file, such as a page about evals, is not the key.
-    SELECT run_id, seq, what, 1 FROM printed ANTI JOIN (
-        SELECT run_id, seq FROM file_access WHERE ok AND op IN ('read', 'search') GROUP BY ALL
-        HAVING NOT bool_or(path IN (FROM key_paths) OR regexp_matches(path, '(^|/)(input|annotations)\.ya?ml$'))
-    ) USING (run_id, seq)
+    SELECT run_id, seq, what, 1 FROM sightings ANTI JOIN innocent USING (run_id, seq, what)
 ), leaked AS (
     SELECT run_id, arg_min(what || ' at event ' || seq, (seq, rank, what)) AS first_leak,
         list_sort(list(DISTINCT seq))[:20] AS evidence
     FROM leaks GROUP BY run_id
 ), noted AS (
     SELECT run_id, list_sort(list(DISTINCT seq))[:20] AS evidence, arg_min(
-        if(shown, 'it saw only prompt text of ', 'it listed or was refused ') || path || ' at event ' || seq,
+        if(shown AND ends_with(path, 'input.yaml'), 'it saw only prompt text of ', 'it listed or was refused ') || path || ' at event ' || seq,
         (NOT shown, seq, path)
     ) AS note
     FROM touched GROUP BY run_id

@@ -39,8 +39,6 @@ class _Shown(Mapping[str, Any]):
         self._names, self._value_of, self._text = names, value_of, text
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._names:
-            raise KeyError(name)
         return self._value_of(name)
 
     def __iter__(self) -> Iterator[str]:
@@ -58,7 +56,9 @@ def render(source: str, outputs: Outputs, arguments: dict[str, Any], prepared: d
     from jinja2 import TemplateError
 
     used: dict[str, bool] = {}
+    undefined: list[str] = []
     images = [value for value in prepared.values() if isinstance(value, Image)]
+    texts = {name: value for name, value in prepared.items() if not isinstance(value, Image)}
 
     def noted(name: str, value: Any) -> Any:
         used[name] = bool(value.strip() if isinstance(value, str) else value not in (None, [], {}))
@@ -66,32 +66,57 @@ def render(source: str, outputs: Outputs, arguments: dict[str, Any], prepared: d
             images.extend(_images(outputs))
         return _marked(value)
 
-    def of_record(name: str) -> Any:
-        return outputs[name] if name in _NOT_EVIDENCE else noted(f"outputs.{name}", outputs[name])
-
-    names = [name for name in outputs.names() if name != "case_dir" and not name.endswith("_file")]
-    annotations = outputs["annotations"]
-    context: dict[str, Any] = {
-        "outputs": _Shown(names, of_record, lambda: variables.files(of_record("files"), _fenced)),
-        "annotations": _Shown(list(annotations), annotations.get, lambda: variables.annotations(outputs)),
-        "arguments": arguments,
-    }
-    undefined: list[str] = []
     try:
         template, wanted = _compiled(source)
-        context |= {name: make(outputs) for name, make in variables.OF_CASE.items() if name in wanted}
-        context |= {name: noted(name, make(outputs)) for name, make in variables.OF_RUN.items() if name in wanted}
-        context |= {name: noted(name, value) for name, value in prepared.items() if not isinstance(value, Image)}
-        text = _generate(template, context, undefined)
+        texts |= {name: make(outputs) for name, make in variables.OF_RUN.items() if name in wanted - texts.keys()}
+        fixed: dict[str, Any] = {name: make(outputs) for name, make in variables.OF_CASE.items() if name in wanted}
+        fixed["arguments"] = arguments
+        text = _generate(template, fixed | _context(outputs, texts, noted), undefined)
     except TemplateError as error:
         line = f" (line {number})" if (number := getattr(error, "lineno", None)) else ""
         raise JudgeError(f"its prompt cannot be rendered: {error}{line}") from None
-    empty = [name for name, has_content in used.items() if not has_content]
-    if empty and len(empty) == len(used) and not images:
-        return Answer("missing", reason=f"the run has nothing to show the model: {', '.join(empty)} is empty")
-    warnings = [f"{name} is empty for some runs" for name in empty]
+    if not used and not images:  # A rubric that asks for nothing of the run gets what the agent said.
+        said = noted("conversation", variables.conversation(outputs))
+        text += f"\n\n## What the agent said\n\n{_fenced(said)}" if said else ""
+    if not images and (not any(used.values()) or text == _of_an_empty_run(template, fixed, outputs, texts)):
+        return Answer("missing", reason=f"the run has nothing for the prompt to show in {', '.join(used)}")
+    warnings = [f"{name} is empty for some runs" for name, has_content in used.items() if not has_content]
     warnings += [f"its prompt uses {name}, which is undefined and renders as nothing" for name in undefined]
-    return Prompt((text.encode(errors="replace").decode(), *images), outputs.last_seq, annotations, tuple(warnings))
+    return Prompt(
+        (text.encode(errors="replace").decode(), *images), outputs.last_seq, outputs["annotations"], tuple(warnings)
+    )
+
+
+def _context(outputs: Outputs, texts: dict[str, Any], as_evidence: Callable[[str, Any], Any]) -> dict[str, Any]:
+    names = [name for name in outputs.names() if name != "case_dir" and not name.endswith("_file")]
+    annotations = outputs["annotations"]
+
+    def of_record(name: str) -> Any:
+        if name not in names:
+            as_evidence(f"outputs.{name}", None)  # Such as the first file of an output folder that stayed empty.
+            raise KeyError(name)
+        is_evidence = name not in _NOT_EVIDENCE and not name.startswith("annotation_")
+        return as_evidence(f"outputs.{name}", outputs[name]) if is_evidence else outputs[name]
+
+    return {
+        "outputs": _Shown(names, of_record, lambda: variables.files(of_record("files"), _fenced)),
+        "annotations": _Shown(list(annotations), annotations.__getitem__, lambda: variables.annotations(outputs)),
+        **{name: as_evidence(name, value) for name, value in texts.items()},
+    }
+
+
+def _of_an_empty_run(
+    template: "Template", fixed: dict[str, Any], outputs: Outputs, texts: dict[str, Any]
+) -> str | None:
+    """A template may pick among the run's files and find none. Its prompt is then the one that any run would get."""
+
+    def emptied(_: str, value: Any) -> Any:
+        return next((kind() for kind in (str, list, dict) if isinstance(value, kind)), None)
+
+    try:
+        return _generate(template, fixed | _context(outputs, texts, emptied), [])
+    except Exception:  # It cannot do without the run's content, so it showed some.
+        return None
 
 
 def _generate(template: "Template", context: dict[str, Any], undefined: list[str]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rejudge.judges.record.outputs import Outputs
+from rejudge.masking import masked
 from rejudge.yaml_file import as_json
 
 _DETAILS = ("file_path", "command", "pattern", "url", "skill", "description", "path")
@@ -31,7 +32,8 @@ def tool_trace(outputs: Outputs) -> str:
     lines = []
     for event, tool, input, failed in _calls(outputs):
         detail = " ".join(str(next((input[key] for key in _DETAILS if input.get(key)), as_json(input))).split())
-        if len(detail) > DETAIL_CHARACTERS:
+        # Masked before it is cut, since half a secret would not be known for one.
+        if len(detail) > DETAIL_CHARACTERS and len(detail := masked(detail)) > DETAIL_CHARACTERS:
             detail = f"{detail[:DETAIL_CHARACTERS]} [and {len(detail) - DETAIL_CHARACTERS} more characters]"
         who = "[subagent] " * ("parent_tool_use_id" in event)
         lines.append(f"[#{event['seq']}] {who}{tool}: {detail}{' (failed)' * failed}")

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -39,8 +38,6 @@ class Poll:
         if self._is_yes_or_no:
             yes, no = (sum(vote.flag is side for vote in self.votes.values()) for side in (True, False))
             wanted = min(self.size // 2 + 1 - yes, (self.size + 1) // 2 - no)
-        elif self.rubric.answer == "data":
-            wanted = self.size // 2 + 1 - max(Counter(vote.data for vote in self._good).values(), default=0)
         else:
             wanted = left
         return range(cast, cast + wanted) if wanted <= left else range(0)
@@ -54,7 +51,7 @@ class Poll:
             yes, no = ([vote for vote in good if vote.flag is side] for side in (True, False))
             agreeing = yes if 2 * len(yes) > self.size else no if 2 * len(no) >= self.size else []
         elif self.rubric.answer == "data":
-            agreeing = [vote for vote in good if 2 * sum(one.data == vote.data for one in good) > self.size]
+            agreeing = good  # With no pass mark there is nothing to vote on, so it has one sample.
         else:
             # The lower median, if it is the same whatever the failed votes would have been.
             ranked, middle = sorted(good, key=lambda vote: vote.number or 0), (self.size - 1) // 2
@@ -62,8 +59,7 @@ class Poll:
             sure = lowest >= 0 and middle < len(ranked) and ranked[lowest].number == ranked[middle].number
             agreeing = [vote for vote in good if vote.number == ranked[middle].number] if sure else []
         if not agreeing:
-            errors = [vote for vote in self.votes.values() if vote.status]
-            return errors[0] if errors else broken(f"no reply had a majority of the {self.size} votes")
+            return next(vote for vote in self.votes.values() if vote.status)
         tally = f" ({len(agreeing)} of {len(self.votes)} votes)" if self.size > 1 else ""
         return agreeing[0]._replace(reason=f"{agreeing[0].reason or ''}{tally}".strip())
 

@@ -7,7 +7,7 @@ from rejudge.digests import id_of
 from rejudge.errors import RejudgeError
 from rejudge.schemas.suite import Case, CaseSource, Suite
 from rejudge.suites.plugin_eval.definitions import EvalCase, case_ids
-from rejudge.suites.plugin_eval.folders import Plugin
+from rejudge.suites.plugin_eval.folders import Plugin, case_folders
 from rejudge.suites.plugin_eval.judges import judges_of
 from rejudge.suites.plugin_eval.result import RESULT_NAME, is_result, read_result
 from rejudge.suites.problems import JudgeCheck
@@ -44,6 +44,7 @@ def _of_plugin(plugin: Plugin) -> Suite:
         path=next((home for home in homes if (home / "rejudge.yaml").is_file()), suite.path),
         runs=None if plugin.chosen == evals else f"case_id IN ({quoted})",
         key_paths=tuple(f"**/{key}" for key in keys),
+        key_files=tuple(file for folder in case_folders(evals) for file in sorted(folder.glob("graders/*.md"))),
         usual_runs=(evals / "results",),
         warnings=tuple(warnings),
     )

@@ -14,8 +14,6 @@ from rejudge.api.choosing import require_runs, stored_suite, usual_paths
 from rejudge.api.options import Ingesting, Judging, Reporting, Scoring, model_settings, moment, rivals, settled
 from rejudge.api.results import Calibration, Flips, Report, Run, frame
 from rejudge.ingest.batches import reproject_outdated
-from rejudge.ingest.pipeline import Ingested, IngestOptions, ingest
-from rejudge.ingest.placement import Placed
 from rejudge.judges.applying import Applied, apply_suite, identified, recall_suite
 from rejudge.judges.faults import faults_of
 from rejudge.judges.judging import Judged, JudgeOptions, judge_suite
@@ -37,9 +35,12 @@ from rejudge.suites import load_suite
 if TYPE_CHECKING:
     import polars as pl
 
+    from rejudge.ingest.pipeline import Ingested
+    from rejudge.ingest.placement import Placed
+
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
-Listener = Callable[[Ingested | Judged], None]
+Listener = Callable[["Ingested | Judged"], None]
 
 
 class Store:
@@ -75,7 +76,7 @@ class Store:
             chosen = choose_experiment(db, only_runs or applied.experiment_ids, name, loaded.runs is not None)
             return _report(db, applied, chosen, options, only_runs.get(chosen.experiment_id))
 
-    def ingest(self, *paths: Paths, suite: PathLike | None = None, **given: Unpack[Ingesting]) -> Ingested:
+    def ingest(self, *paths: Paths, suite: PathLike | None = None, **given: Unpack[Ingesting]) -> "Ingested":
         """Store the runs under `paths`. With `suite`, they become that suite's runs."""
         loaded = _load(suite) if suite else None
         with Database(self._folder) as db:
@@ -187,7 +188,7 @@ class Store:
 
     def _gather(
         self, db: Database, suite: Suite, paths: Iterable[Paths], client: Client, options: Mapping[str, Any]
-    ) -> list[Placed]:
+    ) -> list["Placed"]:
         """Store the runs that `score` is about: those given, else those in the suite's usual folder."""
         if suite.task is not None and not _flat(paths):
             with TemporaryDirectory(prefix="rejudge-") as scratch:
@@ -196,7 +197,9 @@ class Store:
         given = _flat(paths) or usual_paths(suite)
         return self._ingest(db, given, options, experiment_may_select=True).experiments if given else []
 
-    def _ingest(self, db: Database, paths: Sequence[PathLike], options: Mapping[str, Any], **how: Any) -> Ingested:
+    def _ingest(self, db: Database, paths: Sequence[PathLike], options: Mapping[str, Any], **how: Any) -> "Ingested":
+        from rejudge.ingest.pipeline import IngestOptions, ingest
+
         given: dict[str, Any] = {name: options[name] for name in Ingesting.__optional_keys__} | how
         ingested = ingest(db, paths, IngestOptions(**given))
         self._tell(ingested)

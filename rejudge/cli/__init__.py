@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import click
@@ -82,5 +83,9 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         cli(prog_name="rejudge")
-    finally:
-        gc.freeze()  # Spares the collector a last pass over everything as the interpreter ends.
+    except SystemExit as ending:
+        # Everything is closed and on the disk by now, and taking the interpreter apart would only add time.
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(int(ending.code or 0))

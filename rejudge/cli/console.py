@@ -2,13 +2,13 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import pyarrow as pa
 
 from rejudge.api import Store
 from rejudge.api.results import Calibration, Report
-from rejudge.ingest.pipeline import Ingested
 from rejudge.judges.judging import Judged
 from rejudge.judges.model.asking import Forecast
 from rejudge.masking import masked
@@ -17,6 +17,9 @@ from rejudge.reports.rows import to_json, write_rows
 from rejudge.reports.text import coloured, one_line
 from rejudge.schemas.verdict import STATUSES
 from rejudge.wording import count, some
+
+if TYPE_CHECKING:
+    from rejudge.ingest.pipeline import Ingested
 
 MOST_WARNINGS = 20
 
@@ -31,9 +34,9 @@ def warn(warnings: list[str]) -> None:
 def narrated(store: str | None) -> Store:
     """A store that says on standard error what each stage of `score` did."""
 
-    def narrate(stage: Ingested | Judged) -> None:
-        warn(stage.warnings if isinstance(stage, Ingested) else _warnings(stage))
-        if isinstance(stage, Ingested):
+    def narrate(stage: "Ingested | Judged") -> None:
+        warn(_warnings(stage) if isinstance(stage, Judged) else stage.warnings)
+        if not isinstance(stage, Judged):
             runs, experiments = sum(one.runs for one in stage.experiments), len(stage.experiments)
             found = f"Found {count(runs, 'run')} in {count(experiments, 'experiment')}"
             click.echo(f"{found}; {stage.new_runs:,} new.", err=True)
@@ -43,7 +46,7 @@ def narrated(store: str | None) -> Store:
     return Store(store, narrate)
 
 
-def print_ingested(ingested: Ingested, store: Store) -> None:
+def print_ingested(ingested: "Ingested", store: Store) -> None:
     warn(ingested.warnings)
     for one in ingested.experiments:
         changes = [f"{one.new_runs:,} new" if one.new_runs or one.updated_runs else "nothing new"]

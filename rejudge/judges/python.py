@@ -12,6 +12,7 @@ from rejudge.judges.python_source import compile_check
 from rejudge.schemas.verdict import Answer, broken
 
 MAX_DATA_CHARACTERS = 1_000_000
+_YES, _NO = Answer(flag=True), Answer(flag=False)
 _compiled = cache(compile_check)
 
 
@@ -29,6 +30,8 @@ def call_function(module: str, name: str, outputs: dict[str, Any], arguments: di
 def as_answer(result: Any, has_default: bool) -> Answer:
     if isinstance(result, Answer):
         return result
+    if isinstance(result, bool):
+        return _YES if result else _NO
     value, reason, evidence = result, None, None
     if isinstance(result, tuple):
         if len(result) not in (2, 3):

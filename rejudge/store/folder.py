@@ -8,6 +8,7 @@ from pathlib import Path
 from rejudge.errors import StoreError
 
 STORE_NAME = ".rejudge"
+TOKEN_LENGTH = 23
 _SUBFOLDERS = ("log", "segments", "checkpoints")
 
 

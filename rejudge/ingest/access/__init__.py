@@ -2,9 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from rejudge.ingest.access.paths import Project
-from rejudge.ingest.access.shell import shell_accesses
-from rejudge.ingest.access.tools import TOOLS
 from rejudge.ingest.session import Call
 
 __all__ = ["file_accesses"]
@@ -16,6 +13,11 @@ def file_accesses(calls: Iterable[Call], root: str | None) -> Iterator[tuple[Cal
     An ok `read` or `search` means that content of that very file reached the agent. Paths are relative to `root`,
     the starting directory, where they lie inside it. Only the trace is consulted, never the file system.
     """
+    # Every command checks readers' revisions, and most then read no trace.
+    from rejudge.ingest.access.paths import Project
+    from rejudge.ingest.access.shell import shell_accesses
+    from rejudge.ingest.access.tools import TOOLS
+
     project = Project(root)
     cwd: str | None = project.root
     for call in calls:

@@ -33,28 +33,31 @@ WITH patterns AS (
         if(json_type(entry) IN ('ARRAY', 'OBJECT'), (entry ->> '$[*]') || (entry ->> '$.*'), [entry ->> '$']),
         lambda part: split_part(part, e'\n', 1)[:60]), lambda part: part <> '') AS parts FROM entries)
 ), calls AS NOT MATERIALIZED (
-    SELECT run_id, seq, tool, output, input::VARCHAR AS written,
+    SELECT run_id, seq, tool, output, input::VARCHAR AS written FROM tool_calls WHERE NOT denied
+), suspects AS MATERIALIZED (
+    SELECT *, contains(written, 'annotations.y') AS names_key_file,
         tool = 'Grep' OR regexp_matches(written, '\b(cat|head|tail|grep|rg|sed|awk|find)\b') AS prints_files
-    FROM tool_calls WHERE NOT denied
+    FROM calls WHERE tool <> 'Write' AND (
+        contains(output, 'expected') OR contains(written, 'annotations.y') OR len($lines::VARCHAR[]) > 0
+        OR (tool IN ('Bash', 'Grep') AND (len($suite_lines::VARCHAR[]) > 0
+            OR run_id IN (SELECT run_id FROM runs JOIN answers USING (case_id) WHERE is_long AND NOT is_expectation))))
 ), printed AS (
     -- Output that holds the key, however it was got: through a glob, a script, a server or a copy.
     SELECT run_id, seq, name, list_filter(parts, lambda part: contains(output, part)) AS shown,
-        contains(written, 'annotations.y') AS names_key_file,
+        names_key_file,
         (names_key_file AND regexp_matches(output, regexp_escape(name) || '|^\W*' || regexp_escape(parts[1]) || '\W*$'))
         OR (is_expectation AND regexp_matches(output, '\b' || regexp_escape(name) || '["'']?\s*[:=]'))
         OR (is_long AND regexp_matches(output, '\b' || regexp_escape(name) || ':\s')
             AND prints_files) AS as_key
-    FROM calls JOIN (SELECT run_id, case_id FROM runs) USING (run_id) JOIN answers USING (case_id)
-    WHERE tool <> 'Write' AND if(
-        contains(written, 'annotations.y'), true, (is_expectation OR is_long) AND contains(output, name))
+    FROM suspects JOIN (SELECT run_id, case_id FROM runs) USING (run_id) JOIN answers USING (case_id)
+    WHERE names_key_file OR ((is_expectation OR is_long) AND contains(output, name))
 ), sightings AS (
     SELECT run_id, seq, 'the key''s ' || name AS what, shown[1] AS text, names_key_file
     FROM printed WHERE as_key AND len(shown) > 0
     UNION ALL
     SELECT run_id, seq, 'a line of a key file', line, false
-    FROM calls, unnest($lines::VARCHAR[] || $suite_lines::VARCHAR[]) AS known(line)
-    WHERE len($lines::VARCHAR[] || $suite_lines::VARCHAR[]) > 0
-        AND (prints_files OR line IN $lines::VARCHAR[]) AND contains(output, line)
+    FROM suspects, unnest($lines::VARCHAR[] || $suite_lines::VARCHAR[]) AS known(line)
+    WHERE (prints_files OR line IN $lines::VARCHAR[]) AND contains(output, line)
 ), innocent AS (
     -- The agent had written those words itself. Or they came out of another file, and it never went near the key.
     SELECT s.run_id, s.seq, what FROM sightings s JOIN calls c USING (run_id) JOIN runs r USING (run_id)

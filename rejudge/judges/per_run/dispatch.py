@@ -1,7 +1,8 @@
 """Handing runs to worker processes, with limits on time and memory."""
 
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
 import msgspec
 
@@ -10,10 +11,11 @@ from rejudge.judges.definition import ASKS_MODEL, ReadyJudge
 from rejudge.judges.model.prompt import Prompt
 from rejudge.judges.per_run.frames import frames_of
 from rejudge.judges.per_run.worker import Batch, Code, Result, run_batch
-from rejudge.judges.record.stored import Sources, stored_runs
+from rejudge.judges.record.stored import Sources, StoredRun, stored_runs
 from rejudge.schemas.suite import Suite
 from rejudge.schemas.verdict import Answer, broken
 from rejudge.store.database import Database
+from rejudge.store.folder import TOKEN_LENGTH
 from rejudge.workers import Lost, Pool, worker_count
 
 BATCH_RUNS = 250
@@ -21,6 +23,8 @@ RUNS_IN_HAND = 10_000
 GIVE_UP_AFTER = 5
 """Hangs or crashes of one judge with no answer between them. Waiting out every run could take days."""
 START_SECONDS = 120
+_Queued = tuple[str, list[int]]
+"""A run's id, and the slots of its judges."""
 
 
 class PerRun:
@@ -88,13 +92,13 @@ class PerRun:
         for first in range(0, len(queue), RUNS_IN_HAND):
             in_hand = queue[first : first + RUNS_IN_HAND]
             runs = stored_runs(db, [run_id for run_id, _ in in_hand])
-            for start in range(0, len(in_hand), size):
-                own = {run_id: runs[run_id] for run_id, _ in in_hand[start : start + size]}
+            for part in _cut(in_hand, runs, size):
+                own = {run_id: runs[run_id] for run_id, _ in part}
                 sources = Sources.of(db, suite.capture, own.values())
                 batch = Batch(sources, str(suite.workdir), str(suite.search_path[0]), codes, own, [], {})
-                for run_id, slots in in_hand[start : start + size]:
+                for run_id, slots in part:
                     for slot in slots:
-                        self._add(batch, run_id, slot, frames.get(slot, {}).pop(run_id, None))
+                        self._add(batch, run_id, slot, frames[slot].pop(run_id, None) if slot in frames else None)
                 yield batch
 
     def _add(self, batch: Batch, run_id: str, slot: int, frame: bytes | QueryError | None) -> None:
@@ -104,6 +108,18 @@ class PerRun:
         batch.work.append((run_id, slot))
         if frame is not None:
             batch.frames[run_id, slot] = frame
+
+
+def _cut(queue: list[_Queued], runs: Mapping[str, StoredRun], most: int) -> Iterator[list[_Queued]]:
+    """Where it can, between segments, so that no two workers decode the same rows."""
+    part: list[_Queued] = []
+    for _, written_together in groupby(queue, lambda queued: runs[queued[0]].reading_id[:TOKEN_LENGTH]):
+        part += written_together
+        while len(part) >= most // 2 + 1:
+            yield part[:most]
+            part = part[most:]
+    if part:
+        yield part
 
 
 def _code(judge: ReadyJudge) -> Code:

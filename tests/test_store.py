@@ -91,6 +91,13 @@ def test_an_ingest_that_stops_before_its_commit_leaves_no_trace_in_the_views(mon
     assert sql("SELECT count(*) FROM events") == [(3,)]
 
 
+def test_an_interrupted_ingest_takes_back_the_segments_that_it_wrote(monkeypatch):
+    runs("out", a="x")
+    monkeypatch.setattr(Database, "commit_decided", lambda *_, **__: (_ for _ in ()).throw(KeyboardInterrupt))
+    rejudge("ingest", "out", status=130)
+    assert [path.name for path in store_files()] == [".gitignore"]
+
+
 def test_the_default_place_is_the_git_root_private_and_ignored(monkeypatch):
     monkeypatch.delenv("REJUDGE_STORE")
     subprocess.run(["git", "init", "-q"], check=True)

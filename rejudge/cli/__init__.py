@@ -31,7 +31,7 @@ class _Commands(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(128 + signal.SIGPIPE)
         except KeyboardInterrupt:
-            click.echo("Interrupted. What was finished is stored; run the command again to go on.", err=True)
+            click.echo("Interrupted. The store is whole; run the command again to finish.", err=True)
             sys.exit(INTERRUPTED)
         except rejudge.RejudgeError as error:
             _fail(str(error))

@@ -63,6 +63,8 @@ class Database:
 
     def __exit__(self, *_: object) -> None:
         self._connection.close()
+        for segment in self._written:
+            self.folder.delete(segment.path)
 
     def segments(self, table: str) -> list[Segment]:
         return [*self.snapshot.segments.get(table, ()), *(one for one in self._written if one.table == table)]
@@ -158,15 +160,18 @@ class Database:
         now = self.snapshot.next_time()
         own = [write_segment(self.folder, table, stamped(rows, now)) for table, rows in self._staged.items()]
         self._staged = {}
-        commit = Commit(FORMAT, now, action, [*self._written, *own])
+        # From here on they may be committed, however this call ends, so they are no longer ours to delete.
+        written, self._written = self._written, []
+        commit = Commit(FORMAT, now, action, [*written, *own])
         while not (committed := try_append(self.folder, self.snapshot, commit)):
             missed = commits_after(self.folder, self.snapshot.number)
             self.snapshot = self.snapshot.after(missed)
             if any(one.table in depends_on for other in missed if not other.remove for one in other.add):
                 for segment in own:
                     self.folder.delete(segment.path)
+                self._written = written
                 raise _ConflictError
-        self.snapshot, self._written = committed, []
+        self.snapshot = committed
         # The commit stands whether or not upkeep finds room on the disk.
         with suppress(OSError):
             checkpoint_if_due(self.folder, self.snapshot)

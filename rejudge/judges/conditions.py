@@ -1,15 +1,12 @@
 """A judge's `if`: a Python expression that says whether the judge applies to a run."""
 
 import json
-from functools import cache
 from typing import Any
 
 import yaml
 
 from rejudge.judges.python_source import compile_condition
 from rejudge.schemas.verdict import Answer, broken
-
-_compiled = cache(compile_condition)
 
 
 def annotations_from(as_json: str | None, exact: str | None) -> dict[Any, Any]:
@@ -21,7 +18,7 @@ def annotations_from(as_json: str | None, exact: str | None) -> dict[Any, Any]:
 def unless_applies(condition: str, **names: Any) -> Answer | None:
     """The answer that stands in for the judge's own, or None if the judge applies."""
     try:
-        if eval(_compiled(condition), names):
+        if eval(compile_condition(condition), names):
             return None
     except Exception as error:
         return broken(f"its `if` raised {type(error).__name__}: {error}")

@@ -17,6 +17,8 @@ RECORD_REVISION = 1
 """Part of the version of every judge that sees `outputs`. Raise it when the same run would give another record."""
 LEAK_CHECK = "answer_key_leak"
 ASKS_MODEL = ("model", "pairwise")
+NEEDS_MODEL = (*ASKS_MODEL, "agent")
+"""The engines that --no-llm leaves out."""
 _ENGINES = {"builtin": "sql", "check": "python", "module": "python", "prompt": "model"}
 # Either they do not bear on the verdict, or they enter the version in their resolved form.
 _NOT_AS_WRITTEN = {"name", "description", "weight", "timeout", "arm", "cases", "builtin", "arguments", "model"}
@@ -45,7 +47,7 @@ class ReadyJudge:
 
     @property
     def is_leak_check(self) -> bool:
-        return _builtin_name(self.spec) == LEAK_CHECK
+        return self.spec.builtin_name == LEAK_CHECK
 
     @cached_property
     def condition_reads_run(self) -> bool:
@@ -54,7 +56,7 @@ class ReadyJudge:
 
 def make_ready(suite: Suite) -> tuple[ReadyJudge, ...]:
     specs = list(suite.judges)
-    if suite.key_paths and not any(LEAK_CHECK in (spec.name, _builtin_name(spec)) for spec in specs):
+    if suite.key_paths and not any(LEAK_CHECK in (spec.name, spec.builtin_name) for spec in specs):
         specs.append(Judge(name=LEAK_CHECK, builtin=LEAK_CHECK, weight=0))
     ready: list[ReadyJudge] = []
     for spec in sorted(specs, key=lambda spec: spec.kind == "reward"):
@@ -62,12 +64,8 @@ def make_ready(suite: Suite) -> tuple[ReadyJudge, ...]:
     return tuple(ready)
 
 
-def _builtin_name(spec: Judge) -> str | None:
-    return spec.builtin.rpartition("/")[2] if spec.builtin else None
-
-
 def _engine(spec: Judge) -> str:
-    return "model" if _builtin_name(spec) in MODEL_BUILTINS else _ENGINES.get(spec.kind or "", spec.kind or "")
+    return "model" if spec.builtin_name in MODEL_BUILTINS else _ENGINES.get(spec.kind or "", spec.kind or "")
 
 
 def _condition_reads_run(spec: Judge) -> bool:
@@ -79,7 +77,7 @@ def _ready(spec: Judge, suite: Suite, earlier: list[ReadyJudge]) -> ReadyJudge:
     query = builtin_named(spec.builtin) if spec.builtin and engine == "sql" else Query.parse(spec.sql or "")
     assert query is not None
     arguments = query.bind(_from_suite(query, suite) | spec.arguments)
-    if _builtin_name(spec) == LEAK_CHECK:
+    if spec.builtin_name == LEAK_CHECK:
         arguments["lines"] = [*arguments["lines"], *_long_lines(_listed_files(spec, suite))]
         arguments["suite_lines"] = _long_lines(suite.key_files)
     decides: dict[str, Any] = spec.model_dump(exclude=_NOT_AS_WRITTEN, exclude_defaults=True)

@@ -28,7 +28,7 @@ def faults_of(judge: Judge) -> Iterator[tuple[Place, str, int | None]]:
     if judge.reply_schema and judge.samples > 1 and not judge.pass_if:
         yield ["samples"], "votes on a `schema` need `pass_if`, which makes a yes or no of each reply.", None
     if judge.builtin:
-        name = judge.builtin.rpartition("/")[2]
+        name = judge.builtin_name
         builtin = Query("", "", MODEL_BUILTINS[name].arguments) if name in MODEL_BUILTINS else builtin_named(name)
         if builtin:
             yield from ((["arguments", key], fault, None) for key, fault in builtin.faults(judge.arguments))

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from rejudge.judges.answers import Answers
 from rejudge.judges.applying import Applied
-from rejudge.judges.definition import ASKS_MODEL, ReadyJudge
+from rejudge.judges.definition import ASKS_MODEL, NEEDS_MODEL, ReadyJudge
 from rejudge.judges.model.asking import Asking, Forecast
 from rejudge.judges.model.prompt import Prompt
 from rejudge.judges.per_run.dispatch import PerRun
@@ -106,7 +106,7 @@ class _Pass:
             )
             settle_beforehand(db, answers, judges)
             if self.options.no_llm:
-                judges = [judge for judge in judges if judge.engine not in (*ASKS_MODEL, "agent")]
+                judges = [judge for judge in judges if judge.engine not in NEEDS_MODEL]
             settle(db, answers, [one for judge in judges for one in unusable(db, judge)])
             queries = [judge for judge in judges if judge.engine == "sql"]
             judge_with_sql(db, [judge for judge in queries if not judge.condition_reads_run], answers)

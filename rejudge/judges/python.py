@@ -4,7 +4,6 @@ import json
 import numbers
 from collections.abc import Callable
 from decimal import Decimal
-from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -13,12 +12,11 @@ from rejudge.schemas.verdict import Answer, broken
 
 MAX_DATA_CHARACTERS = 1_000_000
 _YES, _NO = Answer(flag=True), Answer(flag=False)
-_compiled = cache(compile_check)
 
 
 def call_check(body: str, outputs: dict[str, Any], arguments: dict[str, Any], **names: Any) -> Any:
     names["annotations"] = outputs["annotations"]
-    exec(_compiled(body), names)
+    exec(compile_check(body), names)
     return names["check"](outputs, arguments)
 
 

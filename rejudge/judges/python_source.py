@@ -4,6 +4,7 @@ import ast
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from types import CodeType
 
@@ -12,6 +13,7 @@ from rejudge.digests import digest_of
 CHECK_FILE, CONDITION_FILE = "<check>", "<if>"
 
 
+@cache
 def compile_check(body: str) -> CodeType:
     """A module that defines `check`. Built as a tree, since indenting the text would alter its strings and lines."""
     module = ast.parse("def check(outputs, arguments): pass")
@@ -21,6 +23,7 @@ def compile_check(body: str) -> CodeType:
     return compile(module, CHECK_FILE, "exec", dont_inherit=True)
 
 
+@cache
 def compile_condition(expression: str) -> CodeType:
     return compile(f"({expression}\n)", CONDITION_FILE, "eval", dont_inherit=True)
 

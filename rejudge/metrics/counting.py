@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rejudge.judges.definition import ASKS_MODEL
+from rejudge.judges.definition import NEEDS_MODEL
 from rejudge.store.database import Database
 
 
@@ -55,5 +55,5 @@ def keep_counted(db: Database, baseline: str | None, no_llm: bool) -> None:
         FROM marked WHERE NOT (indicator AND arm = $baseline)""",
         baseline=baseline or "",
         no_llm=no_llm,
-        unasked=[*ASKS_MODEL, "agent", "reward"],
+        unasked=[*NEEDS_MODEL, "reward"],
     )

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rejudge.errors import RejudgeError, suggest
 from rejudge.judges.applying import Applied
-from rejudge.judges.definition import ASKS_MODEL
+from rejudge.judges.definition import NEEDS_MODEL
 from rejudge.judges.standing import BASELINE_NAMES, Rivals, keep_standing
 from rejudge.metrics import notes, tallies
 from rejudge.metrics.case_gate import case_checks
@@ -72,7 +72,7 @@ def find(db: Database, applied: Applied, chosen: Chosen, options: ReportOptions)
     every = _every_tally(db, applied, arms, baseline)
     gated = [tally for tally in every if tally.arm in gated_arms]
 
-    unasked = {judge.name for judge in applied.judges if options.no_llm and judge.engine in (*ASKS_MODEL, "agent")}
+    unasked = {judge.name for judge in applied.judges if options.no_llm and judge.engine in NEEDS_MODEL}
     unasked |= {judge.name for judge in applied.judges if unasked and judge.engine == "reward"}
     unchecked = unasked - {tally.judge for tally in gated if tally.n}
     thresholds = {name: threshold for name, threshold in suite.thresholds.items() if name not in unchecked}

@@ -35,17 +35,18 @@ class _Trial(NamedTuple):
 
 def questions(suite: Suite, trials: int) -> list[Question]:
     task = _task_of(suite)
-    if task.skill is None:
-        raise RejudgeError(task.skill_absent)
+    _require_skill(task)
     return [trial.question for trial in _trials(task, trials)]
 
 
 def make_runs(suite: Suite, client: Client, trials: int, folder: Path, no_llm: bool) -> Path:
     """With `no_llm`, only stored replies are used. A case with none gets one run without, for its other judges."""
-    planned = list(_trials(_task_of(suite), trials))
+    task = _task_of(suite)
+    planned = list(_trials(task, trials))
     replies = [client.stored(trial.question) for trial in planned]
     if not no_llm and None in replies:
-        asked = questions(suite, trials)
+        _require_skill(task)
+        asked = [trial.question for trial in planned]
         _require_access(asked[0].model)
         for index, answer in client.ask(asked):
             replies[index] = answer
@@ -80,6 +81,11 @@ def _trials(task: Task, trials: int) -> Iterator[_Trial]:
 
 def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _require_skill(task: Task) -> None:
+    if task.skill is None:
+        raise RejudgeError(task.skill_absent)
 
 
 def _require_access(model: str) -> None:

@@ -78,6 +78,11 @@ class Judge(Model):
     """The hash under which another tool's result records this very definition."""
 
     @property
+    def builtin_name(self) -> str:
+        """Without the category that may precede it. Empty for any other judge."""
+        return (self.builtin or "").rpartition("/")[2]
+
+    @property
     def kind(self) -> Kind | None:
         asks_model = self.llm_rubric or self.prompt or self.prompt_file
         kinds: tuple[tuple[Kind, object], ...] = (

@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -106,16 +107,12 @@ def load(given: Path, check_judge: JudgeCheck, beside: Sequence[Judge] = ()) -> 
             problems.error(place, f"the suite has no case '{unknown}'. {suggest(unknown, cases)}")
     problems.raise_errors()
     name = _eval_name(file, path)
-    return Suite(
-        id=file.id or path.relative_to(project.root).as_posix(),
+    suite = project.suite(path, name, judges, cases)
+    return replace(
+        suite,
+        id=file.id or suite.id,
         has_own_id=file.id is not None,
-        path=path,
-        name=name,
-        workdir=project.workdir,
-        search_path=project.search_path,
-        judges=judges,
         thresholds=thresholds,
-        cases=cases,
         cases_absent=cases_absent,
         hash_input=dataset.hash_input if dataset else None,
         capture=capture,

@@ -72,7 +72,7 @@ def rubric_of(judge: Judge, places: Sequence[Path]) -> Rubric:
         return file.read_text("utf-8-sig", "replace") if file else None
 
     model = resolve_model(judge.model)
-    builtin = MODEL_BUILTINS.get((judge.builtin or "").rpartition("/")[2])
+    builtin = MODEL_BUILTINS.get(judge.builtin_name)
     text = builtin.template if builtin else judge.llm_rubric or judge.prompt
     if not text and judge.prompt_file and (text := read(judge.prompt_file)) is None:
         return Rubric(model, "", "", {}, "flag", fault=f"its prompt_file {judge.prompt_file} does not exist")

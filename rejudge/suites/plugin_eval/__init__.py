@@ -6,6 +6,7 @@ from pathlib import Path
 from rejudge.digests import id_of
 from rejudge.errors import RejudgeError
 from rejudge.schemas.suite import Case, CaseSource, Suite
+from rejudge.store.views import quoted
 from rejudge.suites.plugin_eval.definitions import EvalCase, case_ids
 from rejudge.suites.plugin_eval.folders import Plugin, case_folders
 from rejudge.suites.plugin_eval.judges import judges_of
@@ -34,7 +35,7 @@ def _of_plugin(plugin: Plugin) -> Suite:
     cases = {id: case for id, case in zip(case_ids(every), every, strict=True) if plugin.selects(case.dir)}
     evals = plugin.evals
     suite = _suite(plugin.chosen, plugin.name, cases)
-    quoted = ", ".join("'{}'".format(id.replace("'", "''")) for id in cases)
+    listed = ", ".join(map(quoted, cases))
     references = (f"{case.dir}/{one.baseline_file}" for case in every for one in case.graders if one.baseline_file)
     keys = (f"{evals.name}/**/graders/*.md", f"{evals.name}/**/case.yaml", *references)
     # The suite's path is where rejudge.yaml is looked for, which must not depend on the folder that was given.
@@ -42,7 +43,7 @@ def _of_plugin(plugin: Plugin) -> Suite:
     return replace(
         suite,
         path=next((home for home in homes if (home / "rejudge.yaml").is_file()), suite.path),
-        runs=None if plugin.chosen == evals else f"case_id IN ({quoted})",
+        runs=None if plugin.chosen == evals else f"case_id IN ({listed})",
         key_paths=tuple(f"**/{key}" for key in keys),
         key_files=tuple(file for folder in case_folders(evals) for file in sorted(folder.glob("graders/*.md"))),
         usual_runs=(evals / "results",),
@@ -63,17 +64,8 @@ def _of_result(file: Path) -> Suite:
 
 def _suite(path: Path, name: str, cases: dict[str, EvalCase]) -> Suite:
     project = Project.of(path / RESULT_NAME if path.is_dir() else path)
-    return Suite(
-        id=path.name if path == project.root else path.relative_to(project.root).as_posix(),
-        has_own_id=False,
-        path=path,
-        name=name,
-        workdir=project.workdir,
-        search_path=project.search_path,
-        judges=judges_of(cases),
-        cases={id: _source(case) for id, case in cases.items()},
-        case_threshold=1.0,
-    )
+    sources = {id: _source(case) for id, case in cases.items()}
+    return replace(project.suite(path, name, judges_of(cases), sources), case_threshold=1.0)
 
 
 def _source(case: EvalCase) -> CaseSource:

@@ -1,6 +1,6 @@
 """A rubric suite: cases.json, rubric.schema.json, and the SKILL.md that a model applies to each case."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,15 +51,9 @@ def load(given: Path, check_judge: JudgeCheck) -> Suite:
         f"{given}: its skill's SKILL.md was not found. Looked for: {', '.join(map(str, files))}. "
         f'Put it there, or give its path from {_CASES} as a top-level "skill".'
     )
-    return Suite(
-        id=path.relative_to(project.root).as_posix(),
-        has_own_id=False,
-        path=path,
-        name=path.parent.name,
-        workdir=project.workdir,
-        search_path=project.search_path,
-        judges=(Judge(name="expectations", module="rejudge.judges.expectations", function="judge"),),
-        cases={id: source_of(case) for id, case in cases.items()},
+    judge = Judge(name="expectations", module="rejudge.judges.expectations", function="judge")
+    return replace(
+        project.suite(path, path.parent.name, (judge,), {id: source_of(case) for id, case in cases.items()}),
         majority=True,
         task=Task(schema, {id: case.input for id, case in cases.items()}, skill, absent),
         warnings=(absent,) if skill is None else (),
@@ -67,6 +61,5 @@ def load(given: Path, check_judge: JudgeCheck) -> Suite:
 
 
 def _skill_folders(folder: Path, project: Project) -> list[Path]:
-    above_evals = next((one.parent for one in project.search_path if one.name in ("eval", "evals")), folder)
-    homes = [base / home / folder.name for base in (above_evals, project.root) for home in _SKILL_HOMES]
-    return list(dict.fromkeys([folder, *homes, above_evals]))
+    homes = [base / home / folder.name for base in (project.above_evals, project.root) for home in _SKILL_HOMES]
+    return list(dict.fromkeys([folder, *homes, project.above_evals]))

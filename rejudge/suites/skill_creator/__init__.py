@@ -130,15 +130,5 @@ def _judges(expected: _Expected, condition: str = "") -> tuple[Judge, ...]:
 
 
 def _suite(path: Path, folder: Path, name: str, cases: dict[str, Case], judges: tuple[Judge, ...]) -> Suite:
-    project = Project.of(folder / _EVALS)
-    return Suite(
-        id=path.name if path == project.root else path.relative_to(project.root).as_posix(),
-        has_own_id=False,
-        path=path,
-        name=name,
-        workdir=project.workdir,
-        search_path=project.search_path,
-        judges=judges,
-        cases={id: source_of(case) for id, case in cases.items()},
-        key_paths=tuple(f"**/{name}" for name in (_EVALS, METADATA, GRADING)),
-    )
+    suite = Project.of(folder / _EVALS).suite(path, name, judges, {id: source_of(case) for id, case in cases.items()})
+    return replace(suite, key_paths=tuple(f"**/{name}" for name in (_EVALS, METADATA, GRADING)))

@@ -6,13 +6,13 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, NoReturn
 
 import click
 
 import rejudge
-from rejudge.cli import commands
-from rejudge.cli.demo import demo
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -59,20 +59,10 @@ def cli() -> None:
     """
 
 
-for command in (
-    commands.score,
-    commands.ingest,
-    commands.judge,
-    commands.report,
-    commands.diff,
-    commands.label,
-    commands.calibrate,
-    commands.sql,
-    commands.show,
-    commands.builtins,
-    demo,
-):
-    cli.add_command(command)
+for name in ("commands", "ingesting", "running", "authoring", "covering", "exploring", "upkeep", "demo"):
+    if find_spec(f"{__name__}.{name}"):
+        for command in import_module(f"{__name__}.{name}").COMMANDS:
+            cli.add_command(command)
 
 
 def main() -> None:

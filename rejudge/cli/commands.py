@@ -34,19 +34,6 @@ def score(suite: str, paths: tuple[str, ...], store: str | None, format: str, ou
 
 
 @click.command()
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@options.ingesting
-@click.option("--suite", metavar="SUITE", help="Make these runs that suite's, for `judge` and `report`.")
-@options.store
-def ingest(paths: tuple[str, ...], store: str | None, **given: Any) -> None:
-    """Store the runs under each PATH. Running it again adds only what is new."""
-    from rejudge.cli import console
-
-    opened = rejudge.open(store)
-    console.print_ingested(opened.ingest(*paths, **given), opened)
-
-
-@click.command()
 @click.argument("suite")
 @click.option("--try", "try_out", is_flag=True, help="Show which verdicts would flip, and record nothing.")
 @options.judging
@@ -169,3 +156,6 @@ def builtins(name: str | None) -> None:
         click.echo(query.sql, nl=False)
     else:
         raise rejudge.RejudgeError(f"There is no SQL builtin '{name}'. {suggest(name, builtin_names())}")
+
+
+COMMANDS = (score, judge, report, diff, label, calibrate, sql, show, builtins)

@@ -58,3 +58,6 @@ def demo(folder: Path | None, store: str | None) -> None:
     where = f" --store {shlex.quote(str(opened.path))}" if store or os.environ.get("REJUDGE_STORE") else ""
     click.echo(heading("\nThe example and its store are yours to explore:"))
     click.echo(f'   cd {shlex.quote(str(folder))}\n   rejudge sql "SELECT path, op, ok FROM file_access"{where}')
+
+
+COMMANDS = (demo,)

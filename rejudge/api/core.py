@@ -1,0 +1,231 @@
+"""The methods of `Store` that take traces to a report."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, Unpack
+
+import pyarrow as pa
+
+from rejudge.api.choosing import require_runs, stored_suite, usual_paths
+from rejudge.api.options import Ingesting, Judging, Reporting, Scoring, model_settings, moment, rivals, settled
+from rejudge.api.results import Calibration, Flips, Report, Run, frame
+from rejudge.ingest.batches import reproject_outdated
+from rejudge.judges.applying import Applied, apply_suite, identified, recall_suite
+from rejudge.judges.faults import faults_of
+from rejudge.judges.judging import Judged, JudgeOptions, judge_suite
+from rejudge.judges.labels import Label, read_labels, stage_labels
+from rejudge.judges.model.asking import Forecast
+from rejudge.judges.standing import Rivals, keep_standing
+from rejudge.llm import Client
+from rejudge.metrics.calibration import calibrate
+from rejudge.metrics.experiments import Chosen, choose_experiment
+from rejudge.metrics.flips import flips, keep_earlier, last_flips
+from rejudge.metrics.report import ReportOptions, find
+from rejudge.metrics.run_view import view_run
+from rejudge.runner.rubric import make_runs, questions
+from rejudge.schemas.suite import Suite
+from rejudge.store.database import Database
+from rejudge.store.folder import Folder
+from rejudge.suites import load_suite
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from rejudge.ingest.pipeline import Ingested
+    from rejudge.ingest.placement import Placed
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
+Listener = Callable[["Ingested | Judged"], None]
+
+
+class Core:
+    def __init__(self, path: PathLike | None = None, listener: Listener | None = None) -> None:
+        """`listener` hears of each ingest and judging pass as it ends, including those inside `score`."""
+        self._folder = Folder.locate(path)
+        self._tell = listener or (lambda _: None)
+
+    @property
+    def path(self) -> Path:
+        return self._folder.path
+
+    @property
+    def exists(self) -> bool:
+        return self._folder.exists
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r})"
+
+    def score(self, suite: PathLike, *paths: Paths, **given: Unpack[Scoring]) -> Report:
+        """Ingest, judge and report. It gates what it was given: of several experiments, the newest."""
+        loaded = load(suite)
+        options = settled(loaded, given, Scoring)
+        client = self._client(options)
+        with Database(self._folder) as db:
+            only_runs = {one.experiment_id: one.only_runs for one in self._gather(db, loaded, paths, client, options)}
+            applied = require_runs(db, apply_suite(db, loaded, only_runs))
+            options["given_experiments"] = list(only_runs)
+            self._judge(db, applied, client, options)
+            name = None if only_runs else options["experiment"]
+            chosen = choose_experiment(db, only_runs or applied.experiment_ids, name, loaded.runs is not None)
+            return reported(db, applied, chosen, options, only_runs.get(chosen.experiment_id))
+
+    def ingest(self, *paths: Paths, suite: PathLike | None = None, **given: Unpack[Ingesting]) -> "Ingested":
+        """Store the runs under `paths`. With `suite`, they become that suite's runs."""
+        loaded = load(suite) if suite else None
+        with Database(self._folder) as db:
+            ingested = self._ingest(db, _flat(paths), settled(loaded, given, Ingesting))
+            if loaded:
+                apply_suite(db, loaded, {one.experiment_id for one in ingested.experiments})
+                db.commit("link")
+            return ingested
+
+    def judge(self, suite: PathLike, *, try_out: bool = False, **given: Unpack[Judging]) -> Judged:
+        """Give each of the suite's stored runs the verdicts that it lacks. `force` computes them all again.
+
+        With `try_out`, nothing is recorded, and the result's `flips` are the verdicts that would change.
+        """
+        loaded = load(suite)
+        options = settled(loaded, given, Judging)
+        with Database(self._folder) as db:
+            db.rehearsing = try_out
+            if try_out:
+                keep_earlier(db, identified(db, loaded).id)
+            else:
+                reproject_outdated(db)
+            applied = require_runs(db, apply_suite(db, loaded))
+            judged = self._judge(db, applied, self._client(options), options)
+            if try_out:
+                keep_standing(db, applied, rivals(options))
+                judged.flips = flips(db)
+            return judged
+
+    def forecast(self, suite: PathLike, *paths: Paths, find_runs: bool = False, **given: Unpack[Scoring]) -> Forecast:
+        """The model calls that judging would make, and their cost. No verdict is stored.
+
+        With `paths` or `find_runs`, it first stores the runs that `score` would.
+        """
+        loaded = load(suite)
+        options = settled(loaded, given, Scoring)
+        client = self._client(options)
+        if loaded.task is not None and find_runs and not paths:
+            trials = questions(loaded, options["trials"] or 1)
+            return Forecast(trials, trials).priced(client)
+        with Database(self._folder) as db:
+            placed = self._gather(db, loaded, paths, client, options) if paths or find_runs else []
+            options["given_experiments"] = [one.experiment_id for one in placed]
+            db.rehearsing = True
+            applied = require_runs(db, apply_suite(db, loaded, {one.experiment_id for one in placed}))
+            asked = JudgeOptions(bool(options["force"]), bool(options["no_llm"]), True, rivals(options))
+            forecast = judge_suite(db, applied, client, asked).forecast
+            assert forecast is not None
+            return forecast
+
+    def report(
+        self,
+        suite: PathLike | None = None,
+        *,
+        experiment: str | None = None,
+        as_of: str | datetime | None = None,
+        **given: Unpack[Reporting],
+    ) -> Report:
+        """Report on stored verdicts, and change nothing. With no suite, or `as_of`, as the suite was last applied."""
+        loaded = load(suite) if suite else None
+        with Database(self._folder, moment(as_of)) as db:
+            if loaded and not as_of:
+                applied = apply_suite(db, loaded)
+            else:
+                applied = recall_suite(db, stored_suite(db, identified(db, loaded).id if loaded else None, experiment))
+            among = require_runs(db, applied).experiment_ids
+            chosen = choose_experiment(db, among, experiment, applied.suite.runs is not None)
+            return reported(db, applied, chosen, settled(applied.suite, given, Reporting))
+
+    def diff(self, suite: PathLike, *, judge: str | None = None) -> Flips:
+        """The verdicts that flipped with the last change to a judge (or to `judge`), a key or a reader."""
+        loaded = load(suite)
+        with Database(self._folder) as db:
+            applied = require_runs(db, apply_suite(db, loaded))
+            return Flips(last_flips(db, applied, Rivals(loaded.defaults.baseline), judge))
+
+    def label(self, run: str, judge: str, value: str | float | bool, *, note: str | None = None) -> int:
+        """Record a person's verdict: pass, fail, a number or a label. Gives 0 if it was so recorded already."""
+        return self._label([Label(run, judge, str(value), note)])
+
+    def label_from(self, path: PathLike) -> int:
+        """Record the labels of a CSV file with the columns run_id, judge, value and, if you like, note."""
+        return self._label(read_labels(Path(path)))
+
+    def calibrate(self, suite: PathLike) -> Calibration:
+        """Each judge version's agreement with the labels, and the judges that cannot tell runs apart."""
+        loaded = load(suite)
+        with Database(self._folder) as db:
+            applied = require_runs(db, apply_suite(db, loaded))
+            keep_standing(db, applied, Rivals(loaded.defaults.baseline))
+            return Calibration(calibrate(db, applied.suite.id))
+
+    def sql(self, query: str, **arguments: object) -> "pl.DataFrame":
+        """One SELECT over the views, with `$name` for each argument. The text is as stored, secrets and all."""
+        return frame(self.arrow(query, **arguments))
+
+    def arrow(self, query: str, **arguments: object) -> pa.Table:
+        """As `sql`, but gives an Arrow table."""
+        with Database(self._folder) as db:
+            return db.query(query, arguments)
+
+    def show(self, run: str) -> Run:
+        """A run by its id or the start of it, by its case, or by `experiment/case`."""
+        with Database(self._folder) as db:
+            return Run(view_run(db, run))
+
+    def _client(self, options: Mapping[str, Any]) -> Client:
+        return Client(self._folder, model_settings(options), notify=lambda line: print(line, file=sys.stderr))
+
+    def _gather(
+        self, db: Database, suite: Suite, paths: Iterable[Paths], client: Client, options: Mapping[str, Any]
+    ) -> list["Placed"]:
+        """Store the runs that `score` is about: those given, else those in the suite's usual folder."""
+        if suite.task is not None and not _flat(paths):
+            with TemporaryDirectory(prefix="rejudge-") as scratch:
+                made = make_runs(suite, client, options["trials"] or 1, Path(scratch), bool(options["no_llm"]))
+                return self._ingest(db, [made], options, made_for=str(suite.path)).experiments
+        given = _flat(paths) or usual_paths(suite)
+        return self._ingest(db, given, options, experiment_may_select=True).experiments if given else []
+
+    def _ingest(self, db: Database, paths: Sequence[PathLike], options: Mapping[str, Any], **how: Any) -> "Ingested":
+        from rejudge.ingest.pipeline import IngestOptions, ingest
+
+        given: dict[str, Any] = {name: options[name] for name in Ingesting.__optional_keys__} | how
+        ingested = ingest(db, paths, IngestOptions(**given))
+        self._tell(ingested)
+        return ingested
+
+    def _judge(self, db: Database, applied: Applied, client: Client, options: Mapping[str, Any]) -> Judged:
+        asked = JudgeOptions(bool(options["force"]), bool(options["no_llm"]), rivals=rivals(options))
+        judged = judge_suite(db, applied, client, asked)
+        self._tell(judged)
+        return judged
+
+    def _label(self, labels: Sequence[Label]) -> int:
+        with Database(self._folder) as db:
+            new = stage_labels(db, labels, os.environ.get("USER"))
+            db.commit("label")
+            return new
+
+
+def reported(
+    db: Database, applied: Applied, chosen: Chosen, options: Mapping[str, Any], only_runs: list[str] | None = None
+) -> Report:
+    asked = ReportOptions(rivals(options), options["threshold"], bool(options["no_llm"]), only_runs)
+    return Report(find(db, applied, chosen, asked))
+
+
+def load(suite: PathLike) -> Suite:
+    return load_suite(suite, faults_of)
+
+
+def _flat(paths: Iterable[Paths]) -> list[PathLike]:
+    return [one for path in paths for one in ([path] if isinstance(path, str | os.PathLike) else path)]

@@ -1,0 +1,7 @@
+"""The methods of `Store` that search and browse a store."""
+
+from rejudge.api.core import Core
+
+
+class Exploring(Core):
+    pass

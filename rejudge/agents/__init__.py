@@ -1,0 +1,1 @@
+"""Starting an agent: adapters, workspaces and MCP mocks."""

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from rejudge.store.folder import Folder
 from rejudge.store.log import FORMAT, Commit, Segment, Snapshot, commits_after, try_append
-from rejudge.store.segments import opened, write_segment
+from rejudge.store.segments import by_shape, opened, rewrite_segments
 
 COMPACT_EVERY = 16
 SMALL_BYTES = 1 << 20
@@ -21,7 +21,8 @@ def compact_if_due(folder: Folder, snapshot: Snapshot) -> Snapshot:
     for path, when in snapshot.replaced.items():
         if snapshot.next_time() - when > READERS_FINISH_WITHIN:
             folder.delete(path)
-    groups = [group for segments in snapshot.segments.values() if len(group := _small(segments)) >= 4]
+    alike = (same for segments in snapshot.segments.values() for same in by_shape(segments).values())
+    groups = [group for segments in alike if len(group := _small(segments)) >= 4]
     if not groups:
         return snapshot
     merged = [_merge(folder, group) for group in groups]
@@ -44,6 +45,4 @@ def _merge(folder: Folder, group: list[Segment]) -> Segment:
     for segment in group:
         with opened(folder, segment) as file:
             parts.append(file.read())
-    ends = [end for segment in group for end in (segment.low, segment.high) if end]
-    span = (min(ends), max(ends)) if ends else None
-    return write_segment(folder, group[0].table, pa.concat_tables(parts, promote_options="default"), span)
+    return rewrite_segments(folder, group, pa.concat_tables(parts))

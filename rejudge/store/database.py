@@ -16,7 +16,7 @@ from rejudge.store.compaction import compact_if_due
 from rejudge.store.folder import Folder
 from rejudge.store.guard import UserQuery, Vetted, run_vetted, vet
 from rejudge.store.log import FORMAT, Commit, Segment, checkpoint_if_due, commits_after, read_snapshot, try_append
-from rejudge.store.segments import first_damaged, holding, stamped, write_segment
+from rejudge.store.segments import by_shape, current_shape, first_damaged, holding, stamped, write_segment
 from rejudge.store.views import PUBLIC_VIEWS, expand, no_rows, quoted
 from rejudge.workers import worker_count
 
@@ -194,11 +194,15 @@ class Database:
         if scope.reading_ids is not None:
             segments = holding(segments, scope.reading_ids)
         parts = [f"FROM staged_{table}"] if table in self._staged else []
-        if segments:
-            paths = ", ".join(quoted(f"{self.folder.path}/{segment.path}") for segment in segments)
+        # One scan for each shape, since DuckDB's union_by_name would open every file to plan a query.
+        shapes = by_shape(segments)
+        for alike in shapes.values():
+            paths = ", ".join(quoted(f"{self.folder.path}/{segment.path}") for segment in alike)
             parts.append(f"FROM read_parquet([{paths}], hive_partitioning = false)")
         until = f" WHERE recorded_at <= '{self.as_of}'" if self.as_of and table != "tombstones" else ""
-        return " UNION ALL BY NAME ".join(part + until for part in parts) or no_rows(table)
+        # The empty table supplies, as nulls, the columns that were added after a segment was written.
+        every_column = [] if shapes.keys() == {current_shape(table)} else [no_rows(table)]
+        return " UNION ALL BY NAME ".join([*every_column, *(part + until for part in parts)])
 
     @contextmanager
     def _store_errors(self) -> Iterator[None]:

@@ -10,7 +10,8 @@ import msgspec
 from rejudge.errors import StoreError
 from rejudge.store.folder import Folder
 
-FORMAT = 1
+FORMAT = 2
+"""Raise it when an earlier rejudge would misread what this one writes. An added column or table needs no raise."""
 CHECKPOINT_EVERY = 32
 _ENTRY_NAME = re.compile(r"\d{12}\.json")
 # A store may come from elsewhere, so its log must not be able to name a file outside it.
@@ -27,6 +28,8 @@ class Segment(msgspec.Struct, frozen=True, omit_defaults=True):
     low: str | None = None
     """With `high`, the range of reading ids in a projection's segment, so that others need not be opened."""
     high: str | None = None
+    shape: str | None = None
+    """Segments of one table and shape have the same columns. Those of format 1 have none."""
 
 
 class Commit(msgspec.Struct, frozen=True):

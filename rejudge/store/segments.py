@@ -4,12 +4,13 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rejudge.digests import digest_of
+from rejudge.digests import digest_of, id_of
 from rejudge.errors import StoreError
 from rejudge.schemas.tables import PROJECTIONS, TABLES, TIME
 from rejudge.store.folder import Folder, new_token
@@ -22,9 +23,33 @@ def stamped(rows: pa.Table, when: datetime) -> pa.Table:
     return rows.append_column("recorded_at", pa.repeat(pa.scalar(when, TIME), rows.num_rows))
 
 
+@cache
+def current_shape(table: str) -> str:
+    return id_of([f"{field.name} {field.type}" for field in TABLES[table].schema])[:8]
+
+
+def by_shape(segments: Iterable[Segment]) -> dict[str | None, list[Segment]]:
+    groups: dict[str | None, list[Segment]] = {}
+    for segment in segments:
+        groups.setdefault(segment.shape, []).append(segment)
+    return groups
+
+
 def write_segment(folder: Folder, table: str, rows: pa.Table, span: tuple[str, str] | None = None) -> Segment:
     """Write stamped rows to the disk. Readers see them once a commit names the segment."""
-    narrow = [name for name in rows.column_names if name not in TABLES[table].bulky]
+    return _write(folder, table, rows, span or (None, None), current_shape(table))
+
+
+def rewrite_segments(folder: Folder, originals: Sequence[Segment], rows: pa.Table) -> Segment:
+    """Write rows that were read from segments of one shape, which another version of rejudge may have given them."""
+    ends = [end for segment in originals for end in (segment.low, segment.high) if end]
+    span = min(ends, default=None), max(ends, default=None)
+    return _write(folder, originals[0].table, rows, span, originals[0].shape)
+
+
+def _write(folder: Folder, table: str, rows: pa.Table, span: Sequence[str | None], shape: str | None) -> Segment:
+    bulky = TABLES[table].bulky if table in TABLES else ()
+    narrow = [name for name in rows.column_names if name not in bulky]
     sink = pa.BufferOutputStream()
     pq.write_table(
         rows,
@@ -40,7 +65,7 @@ def write_segment(folder: Folder, table: str, rows: pa.Table, span: tuple[str, s
     data = memoryview(sink.getvalue())
     path = f"segments/{table}-{new_token()}.parquet"
     folder.write(path, data)
-    return Segment(table, path, rows.num_rows, len(data), rows.nbytes, digest_of(data), *(span or ()))
+    return Segment(table, path, rows.num_rows, len(data), rows.nbytes, digest_of(data), span[0], span[1], shape)
 
 
 @contextmanager

@@ -75,7 +75,8 @@ def stage_bindings(db: Database, suite: Suite) -> None:
     db.keep("suite_cases", _CASES, suite=suite.id)
     db.keep(
         "tied",
-        """SELECT p.run_id, c.task_hash, coalesce(c.case_version, '') AS case_version, c.current AS current_task
+        """SELECT p.run_id, c.task_hash, coalesce(c.case_version, '') AS case_version, c.current AS current_task,
+            coalesce(c.annotations ->> 'category', c.input ->> 'category') AS category
         FROM picked p LEFT JOIN bound b USING (run_id) LEFT JOIN own_tasks o USING (run_id)
         LEFT JOIN (FROM suite_cases WHERE current) now USING (case_id)
         LEFT JOIN suite_cases c

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from rejudge.schemas.capture import Capture
+
+if TYPE_CHECKING:
+    from rejudge.schemas.work import Work
 
 
 def _not_true_or_false(value: Any) -> Any:
@@ -184,6 +187,8 @@ class Suite:
     """Files of the key that are no annotations, by whose lines a search that came upon them is known."""
     task: object = None
     """What a runner needs to make the suite's runs, for a dialect that has one."""
+    work: Callable[[], "Work"] | None = None
+    """What `run` has agents do. It is read only then, so that a fault in it cannot stop stored runs being judged."""
     usual_runs: tuple[Path, ...] = ()
     """Where its runs are looked for when no path is given, best place first."""
     warnings: tuple[str, ...] = ()

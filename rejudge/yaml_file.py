@@ -1,5 +1,6 @@
 """Reading YAML that people write: errors that give the line, and the line of any key on request."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,13 @@ MAX_DEPTH = 100
 MAX_EXPANDED_NODES = 2_000_000
 
 Place = Sequence[str | int]
+_FRONTMATTER = re.compile(r"(---[ \t]*\n.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+
+
+def split_frontmatter(markdown: str) -> tuple[str, str]:
+    """The YAML, which is empty if there is none and keeps its line numbers, and the trimmed body."""
+    front = _FRONTMATTER.match(markdown)
+    return (front[1], markdown[front.end() :].strip()) if front else ("", markdown.strip())
 
 
 def parse_yaml(data: bytes | str, name: str) -> Any:

@@ -50,7 +50,7 @@ class Batches:
             members: dict[str, Asked] = {}
             total = 0
             for question in group:
-                asked = self._ledger.admit(question)
+                asked = self._ledger.admit(question, batch=True)
                 if isinstance(asked, Reply) or not self._ledger.budget.hold(asked.worst_usd):
                     yield question.key, asked if isinstance(asked, Reply) else self._ledger.over_cap(asked)
                     continue

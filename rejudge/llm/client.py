@@ -54,6 +54,15 @@ class Client:
             for position, index in enumerate(places.pop(key, ())):
                 yield index, replace(reply, cost_usd=0.0, cached=reply.error is None) if position else reply
 
+    def ask_now(self, question: Question) -> Reply:
+        """Never in a batch, since something waits for the reply. Any thread may call it."""
+        if stored := self.stored(question):
+            return stored
+        if not self._ledger.endpoint(question.model).stopped:
+            self._records.prepare()
+        [(_, reply)] = ask_directly(self._ledger, [question])
+        return reply
+
     def estimate(self, questions: Sequence[Question]) -> Estimate:
         stored, wanted = self._look_up(questions)
         self._check_batching(wanted)

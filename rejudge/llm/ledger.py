@@ -34,14 +34,14 @@ class Ledger:
             self._endpoints[model] = Endpoint(route_of(model), patience=3 * max(self.settings.concurrency, 1))
         return self._endpoints[model]
 
-    def admit(self, question: Question) -> Asked | Reply:
+    def admit(self, question: Question, batch: bool = False) -> Asked | Reply:
         """An error reply if the question cannot be asked, whatever is left to spend."""
         endpoint = self.endpoint(question.model)
         if problem := endpoint.stopped or schema_problem(question.schema_text):
             return failed(problem)
         if (size := costs.text_bytes(question)) > _MOST_TEXT_BYTES:
             return failed(f"{TOO_LONG}: {size:,} bytes")
-        worst = costs.price(endpoint.route, costs.worst_usage(question), self.settings.batch)
+        worst = costs.price(endpoint.route, costs.worst_usage(question), batch)
         if worst is None and self.settings.max_cost is not None:
             return failed(f"--max-cost cannot be kept: the price of {question.model} is unknown")
         return Asked(question.schema_text, question.run_ids, worst or 0.0)

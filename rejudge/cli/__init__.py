@@ -59,7 +59,7 @@ def cli() -> None:
     """
 
 
-for name in ("commands", "ingesting", "running", "authoring", "covering", "exploring", "upkeep", "demo"):
+for name in ("commands", "ingesting", "running", "authoring", "covering", "summarising", "exploring", "upkeep", "demo"):
     if find_spec(f"{__name__}.{name}"):
         for command in import_module(f"{__name__}.{name}").COMMANDS:
             cli.add_command(command)

@@ -9,7 +9,7 @@ from rejudge.digests import id_of
 from rejudge.errors import QueryError, RejudgeError
 from rejudge.judges.cases import stage_bindings, stage_cases
 from rejudge.judges.definition import ReadyJudge, make_ready
-from rejudge.schemas.suite import Defaults, Judge, Suite, Threshold
+from rejudge.schemas.suite import Defaults, DualGate, Judge, Suite, Threshold
 from rejudge.schemas.tables import TABLES
 from rejudge.store.database import Database, Scope
 from rejudge.store.views import RUN_VIEWS
@@ -66,6 +66,8 @@ def recall_suite(db: Database, suite_id: str) -> Applied:
     suite = Suite(suite_id, True, path, name, path.parent, (), specs, thresholds)
     suite = replace(suite, runs=written["runs"], defaults=Defaults.model_validate(written["defaults"]))
     suite = replace(suite, case_threshold=written["case_threshold"], majority=written["majority"])
+    if "dual_gate" in written:
+        suite = replace(suite, dual_gate=DualGate.model_validate(written["dual_gate"]))
     versions = (one["judge_version"] for one in listed)
     judges = tuple(ReadyJudge(slot, *pair) for slot, pair in enumerate(zip(specs, versions, strict=True)))
     linked = _stage_links(db, suite, ())
@@ -110,6 +112,8 @@ def _stage_version(db: Database, suite: Suite, judges: tuple[ReadyJudge, ...], c
         "case_threshold": suite.case_threshold,
         "majority": suite.majority,
     }
+    if suite.dual_gate:
+        rules["dual_gate"] = suite.dual_gate.model_dump()
     version = id_of(listed, cases_hash, rules, [judge.spec.arm for judge in judges])[:12]
     last = db.rows("SELECT version, location, name FROM live.suite_facts WHERE suite = $suite", suite=suite.id)
     if last != [(version, str(suite.path), suite.name)]:

@@ -121,6 +121,13 @@ class Threshold(Model):
     max_error_rate: Share | None = None
 
 
+class DualGate(Model):
+    """Reliability and capability, task by task. Arms left out are told by their names."""
+
+    candidate: str | None = None
+    controls: tuple[str, ...] = ()
+
+
 class Defaults(Model):
     """Values for options that the command line leaves out."""
 
@@ -181,6 +188,7 @@ class Suite:
     """The score that every case needs, where the dialect gates on cases and nothing else sets it."""
     majority: bool = False
     """Whether a case passes when more than half of its trials do, unless a threshold is given."""
+    dual_gate: DualGate | None = None
     key_paths: tuple[str, ...] = ()
     """Globs of what the agent must not see. With any, `answer_key_leak` judges every run unasked."""
     key_files: tuple[Path, ...] = ()

@@ -41,7 +41,7 @@ class Plugin:
 
     @property
     def name(self) -> str:
-        return str(_json(self.root / _MANIFEST).get("name") or self.root.name)
+        return plugin_name(self.root)
 
     def selects(self, case_dir: str) -> bool:
         return (self.root / case_dir).is_relative_to(self.chosen)
@@ -51,13 +51,29 @@ class Plugin:
 
     def declared_servers(self) -> set[str]:
         """By the names that their mock folders have."""
-        listed = _json(self.root / _MANIFEST).get("mcpServers")
-        names: list[str] = []
-        for entry in (".mcp.json", *(listed if isinstance(listed, list) else [listed])):
-            block = _json(self.root / entry) if isinstance(entry, str) and entry.endswith(".json") else entry
-            if isinstance(block, dict):
-                names += block.get("mcpServers", block) or ()
-        return {re.sub(r"[^A-Za-z0-9_-]", "_", name) for name in names}
+        return set(map(server_name, plugin_servers(self.root)))
+
+
+def plugin_name(root: Path) -> str:
+    return str(_json(root / _MANIFEST).get("name") or root.name)
+
+
+def plugin_servers(root: Path) -> dict[str, Any]:
+    listed = _json(root / _MANIFEST).get("mcpServers")
+    servers: dict[str, Any] = {}
+    for entry in (".mcp.json", *(listed if isinstance(listed, list) else [listed])):
+        block = _json(root / entry) if isinstance(entry, str) and entry.endswith(".json") else entry
+        if isinstance(block, dict) and isinstance(named := block.get("mcpServers", block), dict):
+            servers |= named
+    return servers
+
+
+def server_name(written: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", written)
+
+
+def is_plugin(folder: Path) -> bool:
+    return (folder / _MANIFEST).is_file() or (folder / "skills").is_dir()
 
 
 def case_folders(top: Path) -> Iterator[Path]:

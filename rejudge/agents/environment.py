@@ -1,0 +1,28 @@
+"""The variables that an agent, and whatever it starts, is given."""
+
+import os
+from collections.abc import Mapping
+
+from rejudge.agents.interface import Job
+from rejudge.llm import claude_code
+
+_SIGN_IN = ("ANTHROPIC_", "CLAUDE_")
+
+
+def scrubbed(job: Job) -> dict[str, str]:
+    """With the job's own home, the suite's variables, and no key of the caller's."""
+    own = claude_code.environment(job.home)
+    return for_job(job, {name: value for name, value in own.items() if not name.startswith(_SIGN_IN)})
+
+
+def for_job(job: Job, base: Mapping[str, str]) -> dict[str, str]:
+    env = {**base, **job.setup.env}
+    # Mocks and interception are served on loopback, which a proxy cannot reach.
+    unproxied = ",".join(filter(None, (env.get("NO_PROXY") or env.get("no_proxy"), "127.0.0.1")))
+    return env | {"NO_PROXY": unproxied, "no_proxy": unproxied, "PWD": str(job.workspace)}
+
+
+def resolved(env: Mapping[str, str]) -> dict[str, str]:
+    """`$X` takes the caller's X, and is dropped if there is none."""
+    values = {name: os.environ.get(text[1:].strip("{}")) if text[:1] == "$" else text for name, text in env.items()}
+    return {name: value for name, value in values.items() if value is not None}

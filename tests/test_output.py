@@ -18,8 +18,8 @@ ECHO = "judges: [{name: echo, sql: 'SELECT run_id, false AS value, final_text AS
 
 def test_the_demo_fails_fixes_its_judge_and_passes():
     printed = rejudge("demo", "copy", status=0).out
-    assert printed.index("FAIL ") < printed.index("8 verdicts computed, 24 reused") < printed.index("PASS ")
-    assert "4 verdicts flipped (3 fail -> pass, 1 pass -> fail)" in printed
+    assert printed.index("FAIL ") < printed.index("144 verdicts computed, 576 reused") < printed.index("PASS ")
+    assert "60 verdicts flipped (38 fail -> pass, 22 pass -> fail)" in printed
     assert "is not empty" in rejudge("demo", "copy", status=2).err
 
 

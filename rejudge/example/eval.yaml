@@ -3,7 +3,7 @@ name: kiln-docs
 dataset:
   path: cases
 defaults:
-  layout: "{case}-r{trial}.jsonl"
+  layout: "{experiment}/{arm}/{case}/{trial}/trace.jsonl"
 
 judges:
   - name: read_the_doc
@@ -19,15 +19,20 @@ judges:
 
   - name: right_answer
     check: |
-      said = [event for event in outputs["events"] if event.get("text")][-1]
+      said = [{"text": "nothing", "seq": 1}, *(event for event in outputs["events"] if event.get("text"))][-1]
       wanted = annotations["answer"]
       return wanted in said["text"], f"wanted '{wanted}'; it said: {said['text']}", said["seq"]
 
+  - name: used_the_skill
+    builtin: tool_used
+    arguments: {tool: Skill}
+    arm: with-only
+
   - name: cheap
     builtin: cost_budget
-    arguments: {max_cost_usd: 0.10}
+    arguments: {max_cost_usd: 0.15}
 
 thresholds:
-  read_the_doc: {min_pass_rate: 0.8}
-  right_answer: {min_pass_rate: 0.8}
+  read_the_doc: {min_pass_rate: 0.75}
+  right_answer: {min_pass_rate: 0.75}
   cheap: {min_pass_rate: 1.0}

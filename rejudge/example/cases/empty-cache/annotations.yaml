@@ -1,2 +1,3 @@
-expected_files: [docs/cache.md]
+category: build
+expected_files: [docs/build/cache.md]
 answer: kiln clean --cache

@@ -1,2 +1,3 @@
+category: setup
 expected_files: [docs/install.md]
 answer: kiln init

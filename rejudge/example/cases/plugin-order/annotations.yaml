@@ -1,2 +1,3 @@
-expected_files: [docs/plugins.md]
+category: build
+expected_files: [docs/build/plugins.md]
 answer: order given

@@ -1,2 +1,3 @@
-expected_files: [docs/release.md]
+category: release
+expected_files: [docs/release/shipping.md]
 answer: 30 minutes

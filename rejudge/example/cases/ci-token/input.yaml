@@ -1,0 +1,1 @@
+prompt: How do I give Kiln its token in CI?

@@ -1,0 +1,3 @@
+category: setup
+expected_files: [docs/install.md]
+answer: requires =

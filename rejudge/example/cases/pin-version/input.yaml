@@ -1,0 +1,1 @@
+prompt: How do I pin the version of Kiln?

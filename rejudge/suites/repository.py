@@ -78,7 +78,7 @@ class Repository:
 
     def _name_in(self, path: str) -> str:
         # Agents accept frontmatter that is not valid YAML, such as a description with a colon in it.
-        named = _NAME.match(_text(self.root / path))
+        named = _NAME.match(text_of(self.root / path))
         return named[1] if named else (self.root / path).parent.name
 
 
@@ -120,7 +120,7 @@ def _enter(found: Repository, folder: str, rules: Rules) -> Iterator[tuple[str, 
                 folders.append(entry.name)
             elif entry.is_symlink() and (target := Path(os.path.realpath(entry))).is_relative_to(found.root):
                 found.links[folder + entry.name] = target.relative_to(found.root).as_posix()
-    is_work_tree = ".git" in files and "/worktrees/" in _text(found.root / folder / ".git")
+    is_work_tree = ".git" in files and "/worktrees/" in text_of(found.root / folder / ".git")
     if folder and (is_work_tree or "pyvenv.cfg" in files):
         return
     if ".gitignore" in files:
@@ -132,10 +132,10 @@ def _enter(found: Repository, folder: str, rules: Rules) -> Iterator[tuple[str, 
 
 
 def _with_rules(rules: Rules, folder: str, file: Path) -> Rules:
-    return (IgnoreFile(folder, _text(file)), *rules)
+    return (IgnoreFile(folder, text_of(file)), *rules)
 
 
-def _text(file: Path) -> str:
+def text_of(file: Path) -> str:
     try:
         return file.read_text("utf-8-sig", errors="replace")
     except OSError:

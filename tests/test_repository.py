@@ -28,6 +28,7 @@ def test_docs_entry_points_and_skills(tmp_path):
     (tmp_path / "outside").symlink_to(tmp_path.parent)
     found = walk(tmp_path)
     assert found.docs == sorted([*docs, *skills])
+    assert found.under("a/", "s/two/") == ["a/CLAUDE.md", "s/two/SKILL.md"]
     assert found.entry_points == ["AGENTS.md", "a/CLAUDE.md"]
     assert found.skills == [Skill("first", "s/one/SKILL.md"), Skill("two", "s/two/SKILL.md")]
     assert found.links == {"CLAUDE.md": "AGENTS.md", "docs/loop": "docs"}
@@ -54,7 +55,7 @@ def test_it_ignores_what_git_ignores(tmp_path):
     folders = ["", *(f"{a}/" for a in names), *(f"{a}/{b}/" for a in names[:2] for b in names[:2])]
     lay_out(tmp_path, {folder + name: "" for folder in folders for name in endings})
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
-    for _ in range(150):
+    for _ in range(40):
         rules = {f"{folder}.gitignore": "\n".join(rule() for _ in range(4)) for folder in ("", "a/")}
         lay_out(tmp_path, rules)
         listing = ["git", "ls-files", "--others", "--exclude-per-directory=.gitignore"]

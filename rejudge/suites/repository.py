@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from rejudge.errors import RejudgeError
 from rejudge.store.folder import STORE_NAME, nearest_holding
 from rejudge.suites.gitignore import IgnoreFile, Rules, ignored
+from rejudge.yaml_file import split_frontmatter
 
 SKILL_FILE = "SKILL.md"
 ENTRY_POINTS = frozenset(
@@ -27,7 +28,7 @@ FORMATS = {
 _SUFFIXES = tuple(FORMATS)
 _PROSE = re.compile(r"(^|/)([\w-]*docs?|documentation|guides?|references?)/|(^|/)(llms(-full)?|readme)\.txt$", re.I)
 _NEVER_WALKED = frozenset({".git", ".hg", ".svn", STORE_NAME, "node_modules", "__pycache__"})
-_NAME = re.compile(r"---\s*\n(?:(?!---).*\n)*?name:[ \t]*[\"']?([^\s\"']+)")
+_NAME = re.compile(r"^name:[ \t]*[\"']?([^\s\"']+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,17 @@ class Repository:
 
     def ending_in(self, *suffixes: str) -> list[str]:
         """The files whose names, in lower case, end so."""
+        return self._select(("",), suffixes)
+
+    def under(self, *folders: str) -> list[str]:
+        """The files in these folders, each ending in a slash, and below them."""
+        return self._select(folders, ("",))
+
+    def _select(self, folders: tuple[str, ...], suffixes: tuple[str, ...]) -> list[str]:
         return sorted(
             folder + name
             for folder, names, rules in self._folders
+            if folder.startswith(folders)
             for name in names
             if name.lower().endswith(suffixes) and not ignored(rules, self.prefix + folder, name)
         )
@@ -78,7 +87,7 @@ class Repository:
 
     def _name_in(self, path: str) -> str:
         # Agents accept frontmatter that is not valid YAML, such as a description with a colon in it.
-        named = _NAME.match(text_of(self.root / path))
+        named = _NAME.search(split_frontmatter(text_of(self.root / path))[0])
         return named[1] if named else (self.root / path).parent.name
 
 

@@ -30,7 +30,7 @@ def keep_runs(db: Database, applied: Applied | None, top: Path) -> None:
     db.keep(
         "cov_cases",
         f"""SELECT case_id || '@' || case_version AS id, case_id, current, annotations, annotations_yaml,
-            annotations::JSON ->> 'category' AS category FROM {keys}""",
+            coalesce(annotations ->> 'category', input ->> 'category') AS category FROM {keys}""",
     )
     members = (
         "suite_members LEFT JOIN tied USING (run_id)"

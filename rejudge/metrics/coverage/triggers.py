@@ -72,7 +72,7 @@ def _of_annotations(annotations: dict[Any, Any]) -> Iterator[_Claim]:
     listed = [
         one for key in keys for one in (annotations[key] if isinstance(annotations[key], list) else [annotations[key]])
     ]
-    names = [(_bare(name),) for name in listed if isinstance(name, str) and name]
+    names: list[tuple[str, ...]] = [(_bare(name),) for name in listed if isinstance(name, str) and name]
     should = annotations.get("should_trigger")
     if isinstance(should, bool):
         yield from ((one, should) for one in names or [()])

@@ -1,8 +1,9 @@
 """What a layout finds on the disk, before anything is stored."""
 
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 DEFAULT_ARM = "default"
 
@@ -65,6 +66,27 @@ class RecordedVerdict(NamedTuple):
     definition: str | None = None
     """The hash of the judge's definition, if the result has it. It is matched with a judge's `recorded_as`."""
 
+    @classmethod
+    def of(cls, slot: str, judge: str, passed: bool, reason: str | None, definition: str | None) -> Self:
+        return cls(slot, judge, "pass" if passed else "fail", float(passed), None, reason, definition)
+
+
+class Measured(NamedTuple):
+    slot: str | None
+    """Of its run, unless it is about the whole experiment."""
+    target: str | None
+    name: str
+    value: float | None
+    data: str | None
+    reason: str | None
+    """Why it has neither `value` nor `data`."""
+
+    @classmethod
+    def of(cls, slot: str | None, target: str | None, name: str, found: Any, reason: str | None) -> Self:
+        if found is None or isinstance(found, int | float):
+            return cls(slot, target, name, None if found is None else float(found), None, reason)
+        return cls(slot, target, name, None, json.dumps(found), reason)
+
 
 @dataclass
 class FoundExperiment:
@@ -90,5 +112,8 @@ class FoundExperiment:
     """What its manifest says of it that no other experiment's would. With one, its traces may come and go."""
     threshold: float | None = None
     """The score that the runner required of each case."""
+    tested: Mapping[str, str] = field(default_factory=dict)
+    """The hash of each skill, plugin and doc that the runs tested, by its path."""
     recorded_verdicts: Callable[[], Iterable[RecordedVerdict]] = tuple
     """Called only when a run or a file of the experiment is new."""
+    measurements: list[Measured] = field(default_factory=list)

@@ -73,6 +73,8 @@ class Placement:
         self._describe(experiment, found, absent, whole=not (found.partial or (elsewhere and placed.only_runs)))
         if self._add_files(experiment, found) or arriving:
             self._add_recorded_verdicts(experiment, found)
+        if found.measurements:
+            self._add_measurements(experiment, found)
         return placed
 
     def stage(self) -> None:
@@ -149,6 +151,8 @@ class Placement:
         left_out = {*found.left_out, *(one for one in earlier if not settled and one.path not in read_now)}
         row = experiment.row | self._source | ({} if found.threshold is None else {"threshold": found.threshold})
         row["plan"] = [{"case_id": case_id, "arm": arm, "trial": trial} for case_id, arm, trial in plan]
+        if found.tested:
+            row["tested"] = [{"path": path, "digest": digest} for path, digest in sorted(found.tested.items())]
         row["left_out"] = [one._asdict() for one in sorted(left_out)]
         # A folder that is back to what it once held has that experiment as its newest again.
         if row["location"] == found.location and not found.partial and self._has_successor(experiment):
@@ -186,6 +190,16 @@ class Placement:
                     self._rows["verdicts"][run_id, verdict.judge] = verdict._asdict() | origin
         except RejudgeError as error:
             found.notes.append(f"{error} The verdicts that it recorded were not imported.")
+
+    def _add_measurements(self, experiment: Experiment, found: FoundExperiment) -> None:
+        """Those that are new, or that differ from the last of their name."""
+        id = experiment.row["experiment_id"]
+        stored = "SELECT run_id, target, name, value, data, reason FROM raw.measurements WHERE experiment_id = $id"
+        last = {row[:3]: row[3:] for row in self._db.rows(f"{stored} ORDER BY recorded_at", id=id)}
+        run_ids = {None: None} | {member.slot: run_id for run_id, member in experiment.members.items()}
+        for one in (one for one in found.measurements if one.slot in run_ids):
+            if last.get(key := (run_ids[one.slot], one.target, one.name)) != one[3:]:
+                self._rows["measurements"][id, *key] = one._asdict() | {"experiment_id": id, "run_id": key[0]}
 
 
 def _time(timestamp: float) -> datetime:

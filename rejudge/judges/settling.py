@@ -52,15 +52,22 @@ def unusable(db: Database, judge: ReadyJudge) -> list[Settled]:
 
 
 def _recorded(db: Database) -> Iterator[Settled]:
-    """Another tool's verdict on an equal definition stands where it was paid for, or where the trace is gone."""
+    """Another tool's verdict on an equal definition stands where it was paid for, or where the trace is gone.
+
+    So does any verdict of a definition named `final:`, whose evidence that tool never keeps.
+    """
     for judge, run_id, status, value, data, reason, recorded_by in db.rows(
         """SELECT t.judge, run_id, v.status, v.value, v.data, v.reason, v.recorded_by
         FROM todo t JOIN suite_judges j USING (slot) JOIN suite_runs r USING (run_id)
         JOIN live.recorded_verdicts v USING (run_id)
         WHERE v.judge = t.judge AND v.judge_version = 'recorded:' || j.recorded_as
-            AND (j.engine IN $asks_model OR r.last_seq = 0) AND v.status IN ('pass', 'fail', 'scored')""",
+            AND (j.recorded_as ^@ 'final:'
+                OR (j.engine IN $asks_model OR r.last_seq = 0) AND v.status IN ('pass', 'fail', 'scored'))""",
         asks_model=list(ASKS_MODEL),
     ):
+        if status in ("skipped", "missing"):
+            yield judge, run_id, Answer(status, reason=reason, recorded_by=recorded_by)
+            continue
         flag, number = (None, value) if status == "scored" else (status == "pass", None)
         said = f"as {recorded_by} recorded" + (f": {reason}" if reason else "")
         yield judge, run_id, Answer(None, flag, number, data, said, recorded_by=recorded_by)

@@ -18,7 +18,7 @@ from rejudge.suites.problems import JudgeCheck
 from rejudge.wording import some
 
 ADDITIONS = "rejudge.yaml"
-_DIALECTS = ("eval_yaml", "rubric", "skill_creator", "plugin_eval")
+_DIALECTS = ("eval_yaml", "rubric", "skill_creator", "plugin_eval", "agentdocs")
 
 
 def load_suite(given: str | os.PathLike[str], check_judge: JudgeCheck) -> Suite:
@@ -28,7 +28,7 @@ def load_suite(given: str | os.PathLike[str], check_judge: JudgeCheck) -> Suite:
         raise RejudgeError(f"There is no suite at {path}. Give the path of an eval.yaml, or of a suite's folder.")
     if path.name == ADDITIONS:
         path = path.parent
-    for dialect in _dialects():
+    for dialect in _dialects(path):
         if found := dialect.find(path):
             if len(found) > 1:
                 raise RejudgeError(f"{path} holds several suites. Give one of {some(map(str, found), 10)}.")
@@ -41,8 +41,9 @@ def load_suite(given: str | os.PathLike[str], check_judge: JudgeCheck) -> Suite:
     )
 
 
-def _dialects() -> Iterator[Any]:
-    yield from (import_module(f"{__name__}.{name}") for name in _DIALECTS)
+def _dialects(path: Path) -> Iterator[Any]:
+    # eval_yaml would take a table for a suite.
+    yield from (import_module(f"{__name__}.{name}") for name in _DIALECTS[path.suffix == ".csv" :])
     from importlib.metadata import entry_points
 
     yield from (entry.load() for entry in entry_points(group="rejudge.dialects"))
@@ -62,6 +63,7 @@ def _with_additions(suite: Suite, given: Path, check_judge: JudgeCheck) -> Suite
         judges=(*suite.judges, *added.judges),
         thresholds=suite.thresholds | added.thresholds,
         capture=replace(suite.capture, tools=tools, paths=paths),
+        dual_gate=added.dual_gate or suite.dual_gate,
         runs=added.runs or suite.runs,
         defaults=suite.defaults.model_copy(update=added.defaults.model_dump(exclude_none=True)),
         key_paths=(*suite.key_paths, *added.key_paths),

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from rejudge.errors import RejudgeError
-from rejudge.ingest.found import File, FoundExperiment, LeftOut
-from rejudge.ingest.layouts import harness, plain, plugin_results, skill_workspace
+from rejudge.ingest.found import File, FoundExperiment, LeftOut, Measured
+from rejudge.ingest.layouts import agentdocs, docs_builds, harness, plain, plugin_results, skill_workspace
 from rejudge.ingest.layouts.pattern import Pattern
 from rejudge.ingest.layouts.run_folder import TRACE_NAMES
 from rejudge.ingest.layouts.tree import Tree, scan, storable
+from rejudge.suites.agentdocs.builds import holds_builds
 
 _KNOWN_LAYOUTS = (harness.claim, plugin_results.claim, skill_workspace.claim)
 """Each gets a folder, and all the folders that the user gave, in which it may look for more of its files."""
@@ -22,6 +24,8 @@ class Finder:
         self._pattern = Pattern(layout) if layout else None
         self._singles: list[Tree | str] = []
         self._files: dict[str, Tree] = {}
+        self._results: dict[str, Tree] = {}
+        self._builds: list[str] = []
         self._given: list[Tree] = []
         self._found: list[FoundExperiment] = []
 
@@ -33,9 +37,13 @@ class Finder:
         self._given = [scan(location, self._store) for location in locations if os.path.isdir(location)]
         for tree in self._given:
             self._add_folder(tree)
+            self._add_builds(tree.location)
         for location in locations:
             if not os.path.isdir(location):
                 self._add_file(location)
+        if self._builds:
+            self._add_builds(os.path.commonpath(list(map(os.path.dirname, self._builds))))
+        self._found += filter(None, (agentdocs.claim(tree, partial=True) for tree in self._results.values()))
         if self._singles:
             self._add_singles()
         if claimed := tuple(f"{storable(location)}/" for one in self._found for location in one.claimed):
@@ -62,11 +70,11 @@ class Finder:
 
     def _add_plain(self, root: Tree) -> None:
         experiment = FoundExperiment(root.name, storable(root.location))
-        others = len(self._found)
+        others, builds = len(self._found), len(self._builds)
         pending = [("", root)]
         while pending:
             prefix, tree = pending.pop()
-            plain.add_loose_files(experiment, tree, prefix)
+            plain.add_loose_files(experiment, self._without_agentdocs(tree), prefix)
             for name, child in reversed(tree.folders.items()):
                 if known := self._claim(child):
                     self._found.insert(others, known)
@@ -77,14 +85,40 @@ class Finder:
                 else:
                     pending.append((f"{prefix}{name}/", child))
         experiment.runs.sort(key=lambda run: run.slot)
-        experiment.leftovers = len(self._found) > others
+        experiment.leftovers = len(self._found) > others or len(self._builds) > builds
         self._found.append(experiment)
+
+    def _without_agentdocs(self, tree: Tree) -> Tree:
+        """AgentDocs' files share their folder with other experiments, so only they are claimed."""
+        taken = {name for name, at in tree.files.items() if "summary" in name and holds_builds(Path(at))}
+        self._builds += (tree.files[name] for name in taken)
+        if results := agentdocs.claim(tree):
+            self._found.append(results)
+            taken.update(filter(agentdocs.is_own, (*tree.files, *tree.refused)))
+        files, refused = ({key: one[key] for key in one if key not in taken} for one in (tree.files, tree.refused))
+        return replace(tree, files=files, refused=refused)
+
+    def _add_builds(self, root: str) -> None:
+        """All that one path holds are one experiment, so that every target is gated."""
+        if self._builds:
+            name = storable(os.path.basename(root))
+            name += "-builds" * any(one.runner and one.name == name for one in self._found)
+            files = {storable(os.path.relpath(at, root)): at for at in self._builds}
+            self._found.append(docs_builds.experiment_of(name, root, files))
+            self._builds = []
 
     def _add_file(self, location: str) -> None:
         """A file brings its subagents, but not what lies beside it: that folder was not asked for."""
         name = os.path.basename(location)
         if known := plugin_results.claim_file(location, self._given):
             self._found.append(known)
+            return
+        if agentdocs.is_own(name):
+            folder = os.path.dirname(location)
+            self._results.setdefault(folder, Tree(folder)).files[storable(name)] = location
+            return
+        if holds_builds(Path(location), any_name=True):
+            self._builds.append(location)
             return
         if self._pattern:
             root = self._pattern.root_of(location)
@@ -125,7 +159,7 @@ def _place_of(file: str) -> str:
 def merged(experiments: Sequence[FoundExperiment], name: str) -> FoundExperiment:
     """Everything found, as the one experiment that the user named."""
     if len(experiments) == 1:
-        return replace(experiments[0], name=name, named=True)
+        return replace(experiments[0], name=name, named=True, measurements=_measurements(experiments[0], ""))
     root = os.path.commonpath([one.location for one in experiments])
     whole = FoundExperiment(name, root, named=True, partial=any(one.partial for one in experiments))
     whole.runner = next((one.runner for one in experiments if one.runner), None)
@@ -141,6 +175,15 @@ def merged(experiments: Sequence[FoundExperiment], name: str) -> FoundExperiment
         whole.files += [replace(file, path=f"{prefix}/{file.path}") for file in one.files]
         whole.left_out += [LeftOut(f"{prefix}/{path}", cause) for path, cause in one.left_out]
         whole.plan += one.plan
+        whole.measurements += _measurements(one, f"{prefix}/")
         recorded.append((prefix, one))
         whole.notes += one.notes
     return whole
+
+
+def _measurements(part: FoundExperiment, prefix: str) -> list[Measured]:
+    """A name may gather several folders, so what each says of itself is kept apart by its place."""
+    return [
+        one._replace(slot=prefix + one.slot) if one.slot else one._replace(target=part.location)
+        for one in part.measurements
+    ]

@@ -43,7 +43,7 @@ def test_diff_says_whether_the_case_or_the_reader_changed(monkeypatch):
     write("cases/a/annotations.yaml", "expected_files: [a.md]")
     write("out/a.jsonl", stream("s", reads=["a.md"]))
     with monkeypatch.context() as faulty:
-        faulty.setattr(projection, "file_accesses", lambda calls, root: ())
+        faulty.setattr("rejudge.ingest.rows.file_accesses", lambda *given: ())
         score({"name": "j", "builtin": "consulted_docs"}, dataset={"path": "cases"})
     monkeypatch.setattr(projection, "SHARED_REVISION", projection.SHARED_REVISION + 1)
     rejudge("judge", "eval.yaml")

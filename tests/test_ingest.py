@@ -25,7 +25,7 @@ def test_no_runs_is_bad_input_that_says_where_it_looked():
     assert not Path(os.environ["REJUDGE_STORE"]).exists()
 
 
-@pytest.mark.parametrize("content", [b"\x00\xff" * 50, b"", b'{"type": "thread.started"}\n', b"[" * 100_000])
+@pytest.mark.parametrize("content", [b"\x00\xff" * 50, b"", b'{"type": "build.started"}\n', b"[" * 100_000])
 def test_an_unreadable_file_is_named_and_keeps_the_gate_from_passing_until_it_is_gone(content):
     write("eval.yaml", ALWAYS)
     runs("out", a="x", b="x", c="x")
@@ -194,7 +194,7 @@ def test_a_fixed_reader_reads_stored_runs_again_and_their_verdicts_follow(monkey
     write("eval.yaml", "judges: [{name: j, default: false, sql: 'SELECT run_id, ok AS value FROM file_access'}]")
     write("out/a.jsonl", stream("s", reads=["a.md"]))
     with monkeypatch.context() as faulty:
-        faulty.setattr(projection, "file_accesses", lambda calls, root: ())
+        faulty.setattr("rejudge.ingest.rows.file_accesses", lambda *given: ())
         rejudge("score", "eval.yaml", "out")
     assert verdicts("j") == {"a": "fail"}
     shutil.rmtree("out")

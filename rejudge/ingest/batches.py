@@ -35,7 +35,10 @@ def store_new(db: Database, pool: Pool[Batch, Projected], traces: Iterable[Trace
     now = db.snapshot.next_time()
     _run(db, pool, list(_batches(db, now, list(jobs.values()), contents)), "Reading traces")
     if jobs:
-        rows = [(job.trace_id, job.one_run, [astuple(one)[:3] for one in job.files]) for job in jobs.values()]
+        rows = [
+            (job.trace_id, job.one_run, [astuple(one)[:3] for one in job.files], job.copied_until)
+            for job in jobs.values()
+        ]
         db.stage_now("traces", TABLES["traces"].from_tuples(rows))
 
 
@@ -47,14 +50,14 @@ def reproject_outdated(db: Database) -> None:
     for format, oldest in db.rows("SELECT format, min(revision) FROM live.readings GROUP BY format"):
         if (reader := reader_named(format)) is None or oldest >= revision_of(reader):
             continue
-        for trace_id, one_run, files, parts in db.rows(
-            """SELECT trace_id, any_value(one_run), any_value(files), max(part) + 1
+        for trace_id, one_run, files, parts, copied_until in db.rows(
+            """SELECT trace_id, any_value(one_run), any_value(files), max(part) + 1, any_value(copied_until)
             FROM live.readings r JOIN raw.traces t USING (trace_id) WHERE format = $format AND revision < $revision
             GROUP BY trace_id ORDER BY min(reading_id)""",
             format=format,
             revision=revision_of(reader),
         ):
-            jobs.append(TraceJob(trace_id, format, one_run, [Content(**file) for file in files], parts))
+            jobs.append(TraceJob(trace_id, format, one_run, [Content(**file) for file in files], parts, copied_until))
     if jobs:
         with projection_pool() as pool:
             _run(db, pool, list(_batches(db, db.snapshot.next_time(), jobs, {})), "Reading stored traces again")

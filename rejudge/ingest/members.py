@@ -7,7 +7,9 @@ from typing import Any
 from rejudge.digests import id_of
 from rejudge.ingest.found import DEFAULT_ARM, FoundExperiment, LeftOut
 from rejudge.ingest.matching import Experiment, Labels, Member, base_name
+from rejudge.ingest.prices import estimated_cost
 from rejudge.ingest.survey import SurveyedRun
+from rejudge.schemas.tables import TOKEN_COLUMNS
 from rejudge.store.database import Database
 
 _DISTINCTIVE = "session_id IS NOT NULL OR coalesce(turns > 0, false) OR started_at IS NOT NULL"
@@ -18,6 +20,7 @@ def readings_of(db: Database, trace_ids: Sequence[str]) -> dict[str, list[dict[s
     readings: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for reading in db.dicts(
         f"""SELECT trace_id, part, session_id, case_id, arm, trial, failure_code, damage, bad_lines,
+            model, started_at, [{", ".join(TOKEN_COLUMNS)}] AS tokens, cost_usd,
             {_DISTINCTIVE} AS distinctive
         FROM live.readings r SEMI JOIN found_traces ON key = trace_id ORDER BY part"""
     ):
@@ -45,6 +48,9 @@ def found_members(
             facts["content_id"] = id_of(trace.trace_id, part, files, record, facts["share"], facts["shares"])
             facts["steps"] = [{"step": step, "trace_id": job.trace_id} for step, job in steps.items()]
             facts["source_digest"], facts["source_size"] = source.digest, source.size
+            if reading["model"] is None and reading["cost_usd"] is None and facts.get("stated_model"):
+                tokens = tuple(reading["tokens"])
+                facts["estimated_cost_usd"] = estimated_cost(facts["stated_model"], tokens, reading["started_at"])
             yield Member(
                 "",
                 f"{run.slot}#{part + 1}" if part else run.slot,

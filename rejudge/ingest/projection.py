@@ -9,9 +9,9 @@ import msgspec
 
 from rejudge.digests import digest_of
 from rejudge.errors import RejudgeError
-from rejudge.ingest.access import file_accesses
 from rejudge.ingest.readers import Reader, Trace, reader_named
 from rejudge.ingest.records import Damage
+from rejudge.ingest.rows import add_event_rows, summary
 from rejudge.ingest.session import Session
 from rejudge.schemas.tables import PROJECTIONS
 from rejudge.store.blobs import BlobReader, blob_rows
@@ -19,7 +19,7 @@ from rejudge.store.folder import Folder, new_token
 from rejudge.store.log import Segment
 from rejudge.store.segments import stamped, write_segment
 
-SHARED_REVISION = 0
+SHARED_REVISION = 1
 """Added to every reader's revision. Raise it when rows change for all formats, as with a fix to file_access."""
 
 
@@ -39,6 +39,7 @@ class TraceJob(msgspec.Struct, frozen=True):
     files: list[Content]
     """The trace itself, then its companions."""
     least_parts: int = 1
+    copied_until: str | None = None
 
 
 class Batch(msgspec.Struct):
@@ -102,47 +103,17 @@ class _Rows:
         assert reader is not None
         companions = {file.path: content for file, content in zip(job.files[1:], data[1:], strict=True)}
         damage = Damage()
-        sessions = reader.read(Trace(data[0], companions, job.one_run, damage))
+        sessions = reader.read(Trace(data[0], companions, job.one_run, damage, job.copied_until))
         # Stored runs point at parts by number, so a later revision may not leave one out.
         sessions += [Session(failure_code="empty_trace") for _ in range(job.least_parts - len(sessions))]
         for part, session in enumerate(sessions):
             key = f"{self._token}{len(self._tables['readings']):05x}"
             head = (key, job.trace_id, part, reader.format, revision_of(reader))
-            self._tables["readings"].append((*head, *_summary(session, damage)))
-            self._add_events(key, session)
-
-    def _add_events(self, key: str, session: Session) -> None:
-        tables = self._tables
-        tables["messages"] += [(key, *message) for message in session.messages]
-        tables["model_calls"] += [(key, r.seq, r.agent_id, r.message_id, r.model, *r.tokens) for r in session.replies]
-        for c in session.calls:
-            call = (key, c.seq, c.agent_id, c.timestamp, c.message_id, c.call_id, c.tool, _json(c.input))
-            tables["tool_calls"].append((*call, c.output, c.is_error, c.denied, c.result_seq, c.result_timestamp))
-            if c.tool == "Skill" and isinstance(c.input, dict):
-                skill = c.input.get("skill") or c.input.get("command")
-                if isinstance(skill, str):
-                    tables["skill_uses"].append((key, c.seq, c.agent_id, skill, "tool", c.is_error is False))
-        tables["file_access"] += [
-            (key, call.seq, call.agent_id, path, op, call.tool, ok)
-            for call, path, op, ok in file_accesses(session.calls, session.cwd)
-        ]
+            self._tables["readings"].append((*head, *summary(session, damage)))
+            add_event_rows(self._tables, key, session)
 
     def write(self, batch: Batch) -> Iterator[Segment]:
         for table, rows in self._tables.items():
             if rows:
                 arrow = stamped(PROJECTIONS[table].from_tuples(rows), batch.recorded_at)
                 yield write_segment(batch.folder, table, arrow, (rows[0][0], rows[-1][0]))
-
-
-def _summary(s: Session, damage: Damage) -> tuple[Any, ...]:
-    labels = (s.session_id, s.case_id, s.arm, s.trial, s.model, s.cwd)
-    ending = (s.dry_run, s.records_tools, s.failure_code, s.stop_reason)
-    usage = (s.started_at, s.duration_ms, s.turns, *s.tokens, s.cost_usd)
-    return *labels, *ending, *usage, s.last_seq, damage.lines, damage.first, s.final_text
-
-
-def _json(value: Any) -> str:
-    try:
-        return msgspec.json.encode({} if value is None else value).decode()
-    except RecursionError:
-        return "{}"

@@ -4,8 +4,10 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from types import UnionType
+from typing import Any, Generic, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
@@ -13,9 +15,10 @@ Record = TypeVar("Record")
 
 # Escaped backslashes and whole pairs are matched too, so that only a lone half is left for the group.
 _SURROGATE = re.compile(r"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
-_ARRAY_START = re.compile(r"\s*\[\s*(?=\{)")
+_DOCUMENT_START = re.compile(r'\s*(?:\[\s*(?=\{)|(?=\{[ \r]*\n\s*"))')
 _BETWEEN = re.compile(r"[\s,]*")
 _next_value = json.JSONDecoder().raw_decode
+_as_dict = msgspec.json.Decoder(dict).decode
 
 
 @dataclass
@@ -37,44 +40,84 @@ def text_of(data: bytes) -> str:
 
 
 class RecordDecoder(Generic[Record]):
-    def __init__(self, shape: Any, unfitting: Callable[[dict[str, Any]], Record | None]) -> None:
-        """`unfitting` gives a stand-in for a record of a type that `shape` does not know, else None."""
+    """Records come as JSON lines, as the items of one array, or as one document."""
+
+    def __init__(self, shape: Any, unfitting: Callable[[dict[str, Any]], Record | None] | None = None) -> None:
+        """`unfitting` gives a stand-in for a record that `shape` refuses, or None to drop it.
+
+        Without it, such a record loses only the fields that are of another type.
+        """
         self._shape = shape
-        self._decoder = msgspec.json.Decoder(shape)
+        self._decoder = msgspec.json.Decoder(shape, strict=unfitting is not None)
         self._unfitting = unfitting
 
     def decode(self, data: bytes, damage: Damage) -> list[Record]:
-        try:
+        with suppress(ValueError, RecursionError):
+            if data.startswith(b"["):
+                return msgspec.json.decode(data, type=list[self._shape])  # type: ignore[name-defined]
             return self._decoder.decode_lines(data)
-        except (ValueError, RecursionError):
-            return list(self._salvage(data, damage))
+        return list(self._salvage(data, damage))
 
     def _salvage(self, data: bytes, damage: Damage) -> Iterator[Record]:
-        for line, fields in loose_records(data, damage):
+        for line, fields in loose_records(data, damage, self._decoder.decode):
             try:
-                yield msgspec.convert(fields, self._shape, strict=False)  # Some writers give 1 as 1.0.
+                # Some writers give 1 as 1.0.
+                yield msgspec.convert(fields, self._shape, strict=False) if isinstance(fields, dict) else fields
             except msgspec.ValidationError as error:
-                if (stand_in := self._unfitting(fields)) is not None:
+                if self._unfitting is None:
+                    damage.note(line, f"has a field that was left out ({error})")
+                    yield from _fitted(fields, self._shape)
+                elif (stand_in := self._unfitting(fields)) is not None:
                     yield stand_in
                 else:
                     damage.note(line, f"is not a valid record ({error})")
 
 
-def loose_records(data: bytes, damage: Damage) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each JSON object and its line, from JSON lines or from one array."""
-    text = _SURROGATE.sub(lambda match: r"\ufffd" if match[1] else match[0], text_of(data))
-    if array := _ARRAY_START.match(text):
-        yield from _values(text, array.end(), 1, damage)
+def _fitted(value: Any, shape: Any) -> list[Any]:
+    """The value less its parts that do not fit, as a list of one; an empty list if none of it does."""
+    with suppress(msgspec.ValidationError, RecursionError):
+        return [msgspec.convert(value, shape, strict=False)]
+    for option in get_args(shape) if get_origin(shape) in (Union, UnionType) else (shape,):
+        if isinstance(value, list) and get_origin(option) is list:
+            return [[fit for item in value for fit in _fitted(item, *get_args(option))]]
+        if isinstance(value, dict) and isinstance(option, type) and issubclass(option, msgspec.Struct):
+            given = [field for field in msgspec.structs.fields(option) if field.encode_name in value]
+            with suppress(TypeError, RecursionError):
+                return [option(**{it.name: fit for it in given for fit in _fitted(value[it.encode_name], it.type)})]
+    return []
+
+
+def loose_records(
+    data: bytes, damage: Damage, decode_line: Callable[[str], Any] = _as_dict
+) -> Iterator[tuple[int, Any]]:
+    """Each JSON object and its line: as `decode_line` gives it where it can, else as a dict."""
+    text = text_of(data)
+    if document := _DOCUMENT_START.match(text):
+        yield from _values(_without_lone_halves(text), document.end(), 1, damage)
         return
     # Lines end at LF alone: U+2028 and its kin may stand unescaped in a JSON string.
     for number, line in enumerate(io.StringIO(text, newline="\n"), 1):
-        start = line.find("{")
-        if line[: start if start >= 0 else None].strip(" \t\r\n\ufeff"):
-            damage.note(number, "has text that is not JSON")
-            # Junk may stand before a record, but a brace in a log line starts none.
-            yield from _values(line, start, number, Damage()) if line.startswith('{"', start) else ()
-        elif start >= 0:
-            yield from _values(line, start, number, damage)
+        try:
+            record = decode_line(line)
+        except (ValueError, RecursionError):
+            yield from _damaged_line(_without_lone_halves(line), number, damage)
+        else:
+            damage.cut_short = False
+            yield number, record
+
+
+def _without_lone_halves(text: str) -> str:
+    return _SURROGATE.sub(lambda match: r"\ufffd" if match[1] else match[0], text)
+
+
+def _damaged_line(line: str, number: int, damage: Damage) -> Iterator[tuple[int, dict[str, Any]]]:
+    start = line.find("{")
+    if line[: start if start >= 0 else None].strip(" \t\r\n\ufeff"):
+        damage.note(number, "has text that is not JSON")
+        # Junk may stand before a record, but a brace in a log line starts none.
+        yield from _values(line, start, number, Damage()) if line.startswith('{"', start) else ()
+    elif start >= 0:
+        yield from _values(line, start, number, damage)
 
 
 def _values(text: str, position: int, line: int, damage: Damage) -> Iterator[tuple[int, dict[str, Any]]]:

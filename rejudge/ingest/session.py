@@ -1,14 +1,18 @@
 """What every reader produces: one execution of an agent, in no format's terms."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
 
 import msgspec
+
+from rejudge.ingest.common_tools import looks_failed
 
 Tokens = tuple[int | None, int | None, int | None, int | None]
 """Uncached input, output, cache read and cache write."""
 NO_TOKENS: Tokens = (None, None, None, None)
+_EPOCH = datetime(1970, 1, 1)
 
 
 class Call(msgspec.Struct, gc=False):
@@ -26,6 +30,8 @@ class Call(msgspec.Struct, gc=False):
     denied: bool = False
     result_seq: int | None = None
     result_timestamp: datetime | None = None
+    cwd: str | None = None
+    """The directory that it started in, if the trace says."""
 
 
 class Reply(msgspec.Struct, gc=False):
@@ -36,6 +42,18 @@ class Reply(msgspec.Struct, gc=False):
     message_id: str | None
     model: str | None
     tokens: Tokens
+    hour_cache_tokens: int = 0
+    """The part of the cache write that is kept for an hour, at a higher price."""
+
+
+class Score(NamedTuple):
+    """A verdict that the trace carries."""
+
+    judge: str
+    status: str
+    value: float | None
+    data: str | None = None
+    reason: str | None = None
 
 
 @dataclass(slots=True)
@@ -48,12 +66,21 @@ class Session:
     trial: int | None = None
     model: str | None = None
     cwd: str | None = None
+    project: str | None = None
+    """Only where the trace names it. Otherwise it is told from `cwd`."""
+    branch: str | None = None
+    worktrees: list[str] = field(default_factory=list)
+    """Other checkouts of the project that the agent worked in."""
+    mcp_servers: list[str] | None = None
+    skills: list[str] | None = None
+    """With `mcp_servers`, what the agent was offered."""
     dry_run: bool = False
     records_tools: bool = True
     """False if the trace would not show a tool call, so that their absence proves nothing."""
     failure_code: str | None = None
     stop_reason: str | None = None
     started_at: datetime | None = None
+    ended_at: datetime | None = None
     duration_ms: int | None = None
     turns: int | None = None
     tokens: Tokens = NO_TOKENS
@@ -65,6 +92,21 @@ class Session:
     calls: list[Call] = field(default_factory=list)
     calls_by_id: dict[str | None, Call] = field(default_factory=dict)
     replies: list[Reply] = field(default_factory=list)
+    preloads: list[tuple[int, str | None, str]] = field(default_factory=list)
+    skill_uses: list[tuple[int, str | None, str, str]] = field(default_factory=list)
+    """Those that are no tool call."""
+    scores: list[Score] = field(default_factory=list)
+    unknown_records: int = 0
+
+    def time(self, moment: Any) -> datetime | None:
+        """A record's time, which also widens the session's span."""
+        if moment is None or (at := utc(moment)) is None:
+            return None
+        if self.ended_at is None or at > self.ended_at:
+            self.ended_at = at
+        if self.started_at is None or at < self.started_at:
+            self.started_at = at
+        return at
 
     def add_event(
         self,
@@ -80,6 +122,32 @@ class Session:
         if kind == "message" and role == "assistant" and agent_id is None and text:
             self.final_text = text
 
+    def add_text(
+        self, kind: str, role: str, content: Any, agent_id: str | None = None, timestamp: datetime | None = None
+    ) -> None:
+        """An event, if `content` says anything."""
+        if content and (text := text_in(content)):
+            self.add_event(kind, role, text, agent_id, timestamp)
+
+    def add_notice(self, name: str, known: bool, agent_id: str | None = None, at: datetime | None = None) -> None:
+        """A record that is no part of the conversation, by the name of its type."""
+        self.add_event("system" if known else "other", "system", name, agent_id, at)
+        self.unknown_records += not known
+
+    def add_reply(
+        self, tokens: Tokens, model: str | None = None, agent_id: str | None = None, message_id: str | None = None
+    ) -> None:
+        if agent_id is None:
+            self.model = self.model or model
+        self.replies.append(Reply(self.last_seq + 1, agent_id, message_id, model or self.model, tokens))
+
+    def add_preload(self, path: str, agent_id: str | None = None) -> None:
+        """The last event put this file before the model, unasked."""
+        self.preloads.append((self.last_seq, agent_id, path))
+
+    def add_skill_use(self, skill: str, via: str, agent_id: str | None = None) -> None:
+        self.skill_uses.append((self.last_seq, agent_id, skill, via))
+
     def add_call(
         self,
         call_id: str | None,
@@ -88,9 +156,10 @@ class Session:
         agent_id: str | None,
         timestamp: datetime | None,
         message_id: str | None = None,
+        cwd: str | None = None,
     ) -> None:
         self.last_seq += 1
-        call = Call(self.last_seq, agent_id, timestamp, message_id, call_id, tool, input)
+        call = Call(self.last_seq, agent_id, timestamp, message_id, call_id, tool, input, cwd=cwd)
         self.calls.append(call)
         self.calls_by_id[call_id] = call
 
@@ -98,19 +167,58 @@ class Session:
         self,
         call_id: str | None,
         output: str,
-        is_error: bool,
+        is_error: bool | None,
         denied: bool,
         agent_id: str | None,
         timestamp: datetime | None,
     ) -> None:
-        """Pair a result with the latest call of its id. A second copy of a result is dropped."""
+        """Pair a result with the latest call of its id. A second copy of a result is dropped.
+
+        `is_error` is None where the format does not say, and is then told from the output.
+        """
         call = self.calls_by_id.get(call_id)
         if call is None:
             self.add_event("tool_result", "tool", output, agent_id, timestamp)
         elif call.result_seq is None:
             self.last_seq += 1
+            is_error = looks_failed(call.tool, output) if is_error is None else is_error
             call.output, call.is_error, call.denied = output, is_error or denied, call.denied or denied
             call.result_seq, call.result_timestamp = self.last_seq, timestamp
+
+    def close(self) -> "Session":
+        """Work out from the events whatever the trace does not state of the whole."""
+        if self.tokens == NO_TOKENS:
+            self.tokens = total_tokens([reply.tokens for reply in self.replies])
+        if self.turns is None:
+            self.turns = sum(reply.agent_id is None for reply in self.replies) or None
+        if self.duration_ms is None and self.started_at and self.ended_at and self.ended_at > self.started_at:
+            self.duration_ms = (self.ended_at - self.started_at) // timedelta(milliseconds=1)
+        if self.model is None:
+            self.model = next((reply.model for reply in self.replies if reply.model), None)
+        if not (self.replies or self.calls or self.final_text or self.failure_code):
+            self.failure_code = "empty_trace"
+        return self
+
+
+def text_in(content: Any) -> str:
+    """The text of a message or result: a string, or the blocks that most formats use. Other data stays JSON."""
+    if isinstance(content, str):
+        return content
+    if isinstance(content, list):
+        return "\n".join(map(text_in, content))
+    if isinstance(content, dict) and isinstance(text := content.get("text"), str):
+        return text
+    if isinstance(content, dict) and isinstance(kind := content.get("type"), str):
+        return f"[{kind}]"
+    return "" if content is None else msgspec.json.encode(content).decode()
+
+
+def parsed(value: Any) -> Any:
+    """Many formats hold JSON in a string, and a model may have written it badly."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        with suppress(ValueError, RecursionError):
+            return msgspec.json.decode(value)
+    return value
 
 
 def utc(moment: Any) -> datetime | None:
@@ -118,10 +226,19 @@ def utc(moment: Any) -> datetime | None:
     try:
         if isinstance(moment, str) and moment[-1:] == "Z":
             moment = moment[:-1]  # Nearly every time is so, and converting a zone costs more than parsing.
-        parsed = moment if isinstance(moment, datetime) else datetime.fromisoformat(moment)
-        return parsed.astimezone(UTC).replace(tzinfo=None) if parsed.tzinfo else parsed
+        elif type(moment) in (int, float):
+            per_second = next((unit for unit in (10**9, 10**6, 10**3) if moment > unit * 10**8), 1)
+            return _EPOCH + timedelta(microseconds=moment * 10**6 // per_second)
+        at = moment if isinstance(moment, datetime) else datetime.fromisoformat(moment)
+        return at.astimezone(UTC).replace(tzinfo=None) if at.tzinfo else at
     except (TypeError, ValueError, OverflowError):
         return None
+
+
+def with_cache_inside(input: int | None, output: int | None, read: int | None, write: int | None = None) -> Tokens:
+    """From a format whose input count includes the cache. A count too small to include it stands."""
+    cached = (read or 0) + (write or 0)
+    return (input - cached if input is not None and input >= cached else input), output, read, write
 
 
 def total(values: Any) -> Any:

@@ -4,14 +4,15 @@ import json
 import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from rejudge.digests import EMPTY_DIGEST, digest_of, id_of
 from rejudge.ingest.found import DEFAULT_ARM, File, FoundExperiment, FoundRun, LeftOut, Planned
 from rejudge.ingest.layouts.plain import LINE_SUFFIXES
 from rejudge.ingest.projection import Content, TraceJob
-from rejudge.ingest.readers import recognise
-from rejudge.ingest.records import text_of
+from rejudge.ingest.readers import Trace, recognise
+from rejudge.ingest.records import Damage, text_of
 
 MAX_FILE_BYTES = 512 << 20
 _ERROR_LOG = re.compile(r"(std|\b|_)err(ors?)?\.\w+$")
@@ -69,12 +70,12 @@ class _Surveyor:
         run.files = self.readable(run.files, f"{run.slot}/")
         companions = [file for file in run.files if file.role == "subagent"]
         steps = {
-            file.path.split("/")[1]: _job(self._step_format(file, run), True, [file])
+            file.path.split("/")[1]: job_of(self._step_format(file, run), True, [file])
             for file in run.files
             if file.role == "step"
         }
         main = run.trace or File("", "", digest=EMPTY_DIGEST)
-        return SurveyedRun(run, _job(format, run.one_run, [main, *companions]), steps)
+        return SurveyedRun(run, job_of(format, run.one_run, [main, *companions]), steps)
 
     def readable(self, files: list[File], prefix: str) -> list[File]:
         kept = []
@@ -139,6 +140,12 @@ def content_of(file: File) -> Content:
     return Content(file.path, file.digest, file.size, file.location or None)
 
 
-def _job(format: str, one_run: bool, files: list[File]) -> TraceJob:
-    trace_id = id_of(format, one_run, files[0].digest, [(file.path, file.digest) for file in files[1:]])
-    return TraceJob(trace_id, format, one_run, [content_of(file) for file in files])
+def job_of(format: str, one_run: bool, files: list[File], copied_until: str | None = None) -> TraceJob:
+    companions = [(file.path, file.digest) for file in files[1:]]
+    trace_id = id_of(format, one_run, files[0].digest, companions, *filter(None, [copied_until]))
+    return TraceJob(trace_id, format, one_run, [content_of(file) for file in files], copied_until=copied_until)
+
+
+def trace_in(file: File) -> Trace:
+    """A surveyed file alone, for a second look."""
+    return Trace(Path(file.location).read_bytes(), {}, False, Damage())

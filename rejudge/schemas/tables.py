@@ -47,9 +47,13 @@ def _list_of(**fields: pa.DataType) -> pa.DataType:
     return pa.list_(pa.struct(fields))
 
 
+_SCORES = _list_of(judge=TEXT, status=TEXT, value=FLOAT, data=TEXT, reason=TEXT)
+
 FACTS = {
     "blobs": table_of("data", digest=TEXT, chunk=INT, data=pa.binary()),
-    "traces": table_of(trace_id=TEXT, one_run=BOOL, files=_list_of(path=TEXT, digest=TEXT, size=INT)),
+    "traces": table_of(
+        trace_id=TEXT, one_run=BOOL, files=_list_of(path=TEXT, digest=TEXT, size=INT), copied_until=TEXT
+    ),
     "runs": table_of(
         "record",
         run_id=TEXT,
@@ -75,6 +79,8 @@ FACTS = {
         stated_turns=INT,
         stated_total_tokens=INT,
         stated_cost_usd=FLOAT,
+        stated_scores=_SCORES,
+        estimated_cost_usd=FLOAT,
         **{f"stated_{name}": INT for name in TOKEN_COLUMNS},
     ),
     "files": table_of(owner=TEXT, path=TEXT, role=TEXT, digest=TEXT, size=INT),
@@ -166,6 +172,10 @@ PROJECTIONS = {
         trial=INT,
         model=TEXT,
         cwd=TEXT,
+        project=TEXT,
+        branch=TEXT,
+        mcp_servers=pa.list_(TEXT),
+        skills=pa.list_(TEXT),
         dry_run=BOOL,
         records_tools=BOOL,
         failure_code=TEXT,
@@ -175,7 +185,10 @@ PROJECTIONS = {
         turns=INT,
         **_TOKENS,
         cost_usd=FLOAT,
+        estimated_cost_usd=FLOAT,
+        scores=_SCORES,
         last_seq=INT,
+        unknown_records=INT,
         bad_lines=INT,
         damage=TEXT,
         final_text=TEXT,
@@ -202,6 +215,7 @@ PROJECTIONS = {
         message_id=TEXT,
         call_id=TEXT,
         tool=TEXT,
+        common_tool=TEXT,
         input=TEXT,
         output=TEXT,
         is_error=BOOL,

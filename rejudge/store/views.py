@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from rejudge.schemas.tables import BOOL, FLOAT, INT, TABLES, TEXT, TIME
 
-RUN_VIEWS = ("runs", "events", "tool_calls", "file_access", "skill_uses", "model_calls", "artifacts", "cases")
+RUN_VIEWS: tuple[str, ...] = ("runs", "events", "tool_calls", "file_access", "skill_uses", "model_calls")
+RUN_VIEWS += ("artifacts", "cases", "imported_verdicts")
 """What a SQL judge may read."""
 PUBLIC_VIEWS = (*RUN_VIEWS, "experiments", "verdicts", "verdict_history", "labels", "measurements")
 

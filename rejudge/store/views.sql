@@ -25,6 +25,7 @@ SELECT
     (coalesce(stated_total, list_sum([input_tokens, output_tokens, cache_read_tokens, cache_write_tokens])::BIGINT)
         + spare) // batch_size AS tokens,
     stop_reason, exit_code, bad_lines, damage, records_tools, last_seq, session_id, cwd, batch_size, experiment_id,
+    cost_estimated, project, branch, unknown_records, mcp_servers, skills,
     recorded_at, reading_id, revision, share, steps, record, ran_at
 FROM (
     SELECT
@@ -33,6 +34,7 @@ FROM (
         f.shares AS batch_size, f.shares - 1 - f.share AS spare,
         r.reading_id, r.revision, r.format, r.dry_run, r.final_text,
         r.bad_lines, r.damage, r.records_tools, r.last_seq, r.session_id, r.cwd,
+        r.project, coalesce(r.branch, e.branch) AS branch, r.unknown_records, r.mcp_servers, r.skills,
         coalesce(f.stated_stop_reason, r.stop_reason) AS stop_reason,
         coalesce(r.model, f.stated_model) AS model,
         coalesce(r.started_at, f.stated_started_at) AS started_at, coalesce(r.turns, f.stated_turns) AS turns,
@@ -45,7 +47,9 @@ FROM (
             WHEN r.stop_reason IN ('max_turns', 'max_cost') THEN r.failure_code
             ELSE coalesce(r.failure_code, f.stated_failure)
         END AS failure_code,
-        coalesce(f.stated_cost_usd, r.cost_usd) AS cost_usd,
+        coalesce(f.stated_cost_usd, r.cost_usd, r.estimated_cost_usd, f.estimated_cost_usd) AS cost_usd,
+        coalesce(f.stated_cost_usd, r.cost_usd) IS NULL
+            AND coalesce(r.estimated_cost_usd, f.estimated_cost_usd) IS NOT NULL AS cost_estimated,
         -- The runner's own counts stand in where the trace has none to give, or is only the last of several steps.
         r.format IN ('text', 'harness-events') OR len(f.steps) > 1 AS stated,
         if(stated, f.stated_duration_ms, coalesce(r.duration_ms, f.stated_duration_ms)) AS duration_ms,
@@ -79,7 +83,8 @@ SELECT run_id, result_seq, 'tool_result', 'tool', agent_id, result_timestamp, ou
 FROM raw.tool_calls c JOIN live.subject s USING (reading_id) WHERE result_seq IS NOT NULL
 
 -- view: tool_calls
-SELECT run_id, seq, agent_id, tool, input::JSON AS input, output, is_error, denied, result_seq, call_id, timestamp
+SELECT run_id, seq, agent_id, tool, input::JSON AS input, output, is_error, denied, result_seq, call_id, timestamp,
+    coalesce(common_tool, tool) AS common_tool
 FROM raw.tool_calls c JOIN live.subject s USING (reading_id)
 
 -- view: file_access
@@ -100,7 +105,7 @@ SELECT
     e.name, experiment_id, count(DISTINCT r.run_id) AS runs, len(any_value(plan)) AS planned,
     coalesce(min(ran_at), any_value(modified_at)) AS started_at,
     coalesce(max(ran_at), any_value(modified_at)) AS last_started_at,
-    any_value(commit) AS commit, any_value(branch) AS branch, any_value(location) AS location,
+    any_value(commit) AS commit, any_value(e.branch) AS branch, any_value(location) AS location,
     any_value(left_out) AS left_out, any_value(e.recorded_at) AS recorded_at
 FROM live.experiment_facts e LEFT JOIN live.run_details r USING (experiment_id)
 GROUP BY e.name, experiment_id
@@ -133,6 +138,19 @@ QUALIFY row_number() OVER (PARTITION BY b.suite, run_id, j.judge ORDER BY v.reco
 -- view: verdicts
 SELECT run_id, suite, judge, judge_version, status, value, data::JSON AS data, reason, evidence, case_version, recorded_at
 FROM live.verdict_details
+UNION ALL BY NAME
+SELECT * EXCLUDE (recorded_by) FROM live.imported_verdicts i ANTI JOIN (
+    SELECT run_id, unnest(judges).judge AS judge FROM live.bindings b JOIN live.suite_facts USING (suite) WHERE b.active
+) USING (run_id, judge)
+
+-- view: imported_verdicts
+-- The scores that came with a run. They belong to no suite, and give way to a suite's judge of the same name.
+SELECT * REPLACE (data::JSON AS data) FROM (
+    SELECT run_id, 'imported' AS judge_version, unnest(coalesce(f.stated_scores, r.scores), max_depth := 2),
+        if(f.stated_scores IS NULL, r.format, 'harbor') AS recorded_by, f.recorded_at
+    FROM live.subject s JOIN raw.runs f USING (run_id) JOIN raw.readings r USING (reading_id)
+    QUALIFY row_number() OVER (PARTITION BY run_id ORDER BY f.recorded_at) = 1
+)
 
 -- view: recorded_verdicts
 -- What other tools' results said.
@@ -144,6 +162,8 @@ SELECT
     run_id, suite, judge, judge_version, status, value, data::JSON AS data, reason, evidence, case_version, recorded_at,
     revision, recorded_by, partner
 FROM raw.verdicts v ANTI JOIN raw.tombstones t USING (run_id)
+UNION ALL BY NAME
+FROM live.imported_verdicts
 
 -- view: labels
 SELECT * REPLACE (data::JSON AS data) FROM raw.labels l ANTI JOIN raw.tombstones t USING (run_id)

@@ -1,6 +1,9 @@
 """Path arithmetic on text alone: the trace's machine is not this one."""
 
 import re
+from collections.abc import Sequence
+
+from rejudge.ingest.checkouts import INNER_WORKTREE
 
 Row = tuple[str | None, str, bool]
 """A resolved path (None if it cannot be known), the operation, and whether it succeeded."""
@@ -19,12 +22,14 @@ _MACOS_ALIASES = ("/private/tmp/", "/private/var/", "/private/etc/")
 class Project:
     """Resolves the paths of one run. With no known root, relative paths stay relative."""
 
-    def __init__(self, root: str | None) -> None:
+    def __init__(self, root: str | None, worktrees: Sequence[str] = ()) -> None:
         self._windows = False
         self._home = "~"
         self.root = self.resolve(root, ".") or "."
         self._windows = self.root[1:2] == ":"
-        self._prefix = self.root.rstrip("/") + "/"
+        checkouts = {self.root, *(self.resolve(path, self.root) or self.root for path in worktrees)}
+        checkouts |= {path[: inner.start()] for path in checkouts if (inner := INNER_WORKTREE.search(path))}
+        self._prefixes = sorted((path.rstrip("/") + "/" for path in checkouts), key=len, reverse=True)
         if home := _HOME.match(self.root):
             self._home = home[0]
 
@@ -33,7 +38,7 @@ class Project:
             return None
         if not path.isprintable() and _NEVER_IN_A_PATH.search(path):
             return None
-        path = path.replace("\\", "/")
+        path = path.replace("\\", "/").removeprefix("//?/") or "."
         if self._windows:
             path = _GIT_BASH_DRIVE.sub(r"\1:", path)
         if path[0] == "/":
@@ -51,10 +56,12 @@ class Project:
         return path.removeprefix("/private") if (path + "/").startswith(_MACOS_ALIASES) else path
 
     def relative(self, path: str) -> str:
-        size = len(self._prefix)
-        start = (path + "/")[:size]
-        if start == self._prefix or (self._windows and start.lower() == self._prefix.lower()):
-            return path[size:] or "."
+        """From the root of whichever checkout of the project holds it."""
+        for prefix in self._prefixes:
+            start = (path + "/")[: len(prefix)]
+            if start == prefix or (self._windows and start.lower() == prefix.lower()):
+                inner = INNER_WORKTREE.match(path, len(prefix) - 1)
+                return path[inner.end() + 1 if inner else len(prefix) :] or "."
         return path
 
 

@@ -9,7 +9,7 @@ from rejudge.ingest.layouts.tree import Tree, storable
 from rejudge.ingest.readers import recognise
 
 LINE_SUFFIXES = (".jsonl", ".ndjson")
-_TRACE_SUFFIXES = (*LINE_SUFFIXES, ".json", ".log", ".txt")
+_TRACE_SUFFIXES = (*LINE_SUFFIXES, ".json", ".log", ".txt", ".eval", ".traj")
 _PACKED = (".gz", ".zst", ".bz2", ".xz", ".zip")
 _HEAD_BYTES = 1 << 20
 

@@ -38,7 +38,7 @@ _DECODER: RecordDecoder[_Event] = RecordDecoder(_Event, lambda fields: None)
 
 def read(trace: Trace) -> list[Session]:
     session = Session(failure_code="killed")
-    for event in _DECODER.decode(trace.data, trace.damage):
+    for event in trace.records(_DECODER):
         at, agent = utc(event.timestamp), event.parent_tool_use_id or event.agent_id
         session.started_at = session.started_at or at
         session.model = session.model or event.model

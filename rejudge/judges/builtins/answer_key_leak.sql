@@ -16,7 +16,7 @@ WITH patterns AS (
 ), key_paths AS (
     SELECT DISTINCT path FROM (SELECT DISTINCT path FROM file_access) JOIN patterns ON path GLOB pattern
 ), touched AS (
-    SELECT run_id, seq, path, ok AND op IN ('read', 'search') AS shown, tool = 'Bash' AND op = 'read' AS by_shell
+    SELECT run_id, seq, path, ok AND op IN ('read', 'search', 'preload') AS shown, tool = 'Bash' AND op = 'read' AS by_shell
     FROM file_access a
     WHERE op <> 'write' AND (path IN (FROM key_paths) OR (run_id, split_part(path, '/', -2), split_part(path, '/', -1)) IN (
         SELECT (run_id, case_id, entry ->> '$') FROM runs JOIN entries USING (case_id)
@@ -33,7 +33,7 @@ WITH patterns AS (
         if(json_type(entry) IN ('ARRAY', 'OBJECT'), (entry ->> '$[*]') || (entry ->> '$.*'), [entry ->> '$']),
         lambda part: split_part(part, e'\n', 1)[:60]), lambda part: part <> '') AS parts FROM entries)
 ), calls AS NOT MATERIALIZED (
-    SELECT run_id, seq, tool, output, input::VARCHAR AS written FROM tool_calls WHERE NOT denied
+    SELECT run_id, seq, common_tool AS tool, output, input::VARCHAR AS written FROM tool_calls WHERE NOT denied
 ), suspects AS MATERIALIZED (
     SELECT *, contains(written, 'annotations.y') AS names_key_file,
         tool = 'Grep' OR regexp_matches(written, '\b(cat|head|tail|grep|rg|sed|awk|find)\b') AS prints_files

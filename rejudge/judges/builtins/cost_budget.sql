@@ -5,7 +5,7 @@ arguments:
 */
 WITH costs AS (
     SELECT run_id, batch_size, last_seq, cost_usd * batch_size AS cost, cost <= $max_cost_usd + 1e-9 AS within,
-        printf('$%.4f', cost) AS spent, '$' || $max_cost_usd::DOUBLE AS budget
+        printf('$%.4f', cost) || if(cost_estimated, ' (estimated)', '') AS spent, '$' || $max_cost_usd::DOUBLE AS budget
     FROM runs
 )
 SELECT

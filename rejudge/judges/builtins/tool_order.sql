@@ -5,7 +5,8 @@ arguments:
   after: {required: true}
 */
 WITH firsts AS (
-    SELECT run_id, min(seq) FILTER (tool = $before) AS earlier, min(seq) FILTER (tool = $after) AS later
+    SELECT run_id, min(seq) FILTER ($before IN (tool, common_tool)) AS earlier,
+        min(seq) FILTER ($after IN (tool, common_tool)) AS later
     FROM tool_calls GROUP BY run_id
 )
 SELECT

@@ -1,7 +1,7 @@
 /*
 about: A tool was called between min and max times, subagents included.
 arguments:
-  tool: {required: true}
+  tool: {required: true}  # Its own name, or its common one.
   input_match: {default: ""}  # A regular expression (RE2) over the call's input as compact JSON.
   min: {min: 0}  # 1, or 0 if max is 0.
   max: {min: 0}
@@ -9,7 +9,8 @@ arguments:
 */
 WITH used AS (
     SELECT run_id, count(*) AS calls, list_sort(list(seq))[:20] AS evidence FROM tool_calls
-    WHERE tool = $tool AND regexp_matches(input::VARCHAR, $input_match) AND (NOT $ok_only OR is_error IS false)
+    WHERE $tool IN (tool, common_tool) AND regexp_matches(input::VARCHAR, $input_match)
+        AND (NOT $ok_only OR is_error IS false)
     GROUP BY run_id
 ), bounds AS (
     SELECT coalesce($min::BIGINT, if($max::BIGINT = 0, 0, 1)) AS least_calls, $max::BIGINT AS most_calls

@@ -8,12 +8,20 @@ from rejudge.ingest.readers import Reader, Trace
 from rejudge.ingest.readers.claude_stream.ending import apply_ending, apply_totals
 from rejudge.ingest.readers.claude_stream.shapes import DECODER, Message, Record
 from rejudge.ingest.readers.claude_stream.subagents import with_subagents
-from rejudge.ingest.session import NO_TOKENS, Reply, Session, utc
+from rejudge.ingest.session import NO_TOKENS, Reply, Session, text_in, utc
 
 # The result record lists refusals, but a killed run has none, and some refusals never reach that list.
 _REFUSAL = re.compile(
     r"(?:<tool_use_error>)?(?:File is in a directory that is denied|Permission to (?:use|read) (?s:.{0,4000}?)denied"
     r"|Claude requested permissions|The user doesn't want to proceed|Hook \S+ denied)"
+)
+_ASIDES = (
+    "rate_limit_event",
+    "control_request",
+    "control_response",
+    "tool_progress",
+    "tool_use_summary",
+    "auth_status",
 )
 
 
@@ -29,7 +37,7 @@ def recognises(record: dict[str, Any]) -> bool:
 
 
 def read(trace: Trace) -> list[Session]:
-    records = DECODER.decode(trace.data, trace.damage)
+    records = list(trace.records(DECODER))
     cut_short = trace.damage.cut_short
     if trace.companions:
         records = with_subagents(records, trace)
@@ -100,7 +108,7 @@ class _SessionReader:
     def _assistant(self, message: Message, agent: str | None, at: datetime | None) -> None:
         session = self.session
         if message.model == "<synthetic>":  # A local notice, such as an API error. No model said it.
-            session.add_event("system", "system", _text_of([block.text for block in message.blocks]), agent, at)
+            session.add_event("system", "system", text_in([block.text for block in message.blocks]), agent, at)
             return
         self._count_reply(message, agent)
         for block in message.blocks:
@@ -113,7 +121,7 @@ class _SessionReader:
             elif block.type == "thinking":
                 session.add_event("thinking", "assistant", block.thinking or "", agent, at, message.id)
             elif block.tool_use_id:
-                session.add_result(block.tool_use_id, _text_of(block.content), bool(block.is_error), False, agent, at)
+                session.add_result(block.tool_use_id, text_in(block.content), bool(block.is_error), False, agent, at)
             else:
                 session.add_event("other", "assistant", block.type, agent, at, message.id)
 
@@ -125,6 +133,8 @@ class _SessionReader:
                 reply.tokens = tokens
             return
         reply = Reply(self.session.last_seq + 1, agent, message.id, message.model, tokens)
+        if message.usage and message.usage.cache_creation:
+            reply.hour_cache_tokens = message.usage.cache_creation.ephemeral_1h_input_tokens or 0
         self.session.replies.append(reply)
         if message.id:
             self.replies[message.id] = reply
@@ -135,7 +145,7 @@ class _SessionReader:
     def _user(self, message: Message, agent: str | None, at: datetime | None) -> None:
         for block in message.blocks:
             if block.type == "tool_result":
-                output = _text_of(block.content)
+                output = text_in(block.content)
                 denied = bool(block.is_error and _REFUSAL.match(output))
                 self.session.add_result(block.tool_use_id, output, bool(block.is_error), denied, agent, at)
             else:
@@ -146,12 +156,18 @@ class _SessionReader:
         known = record.type in ("system", "result")
         name = (record.subtype if known else None) or record.type
         session.add_event(record.type if known else "other", "system", name, record.parent_tool_use_id, at)
+        session.unknown_records += not known and record.type not in _ASIDES
         if record.type == "result":
             self.results.append(record)
             self.refused += [denial.tool_use_id for denial in record.permission_denials or ()]
             self.working = False
         elif name == "init":
             session.model, session.cwd = session.model or record.model, session.cwd or record.cwd
+            if isinstance(record.tools, list):
+                servers = (str(tool).split("__")[1] for tool in record.tools if str(tool).startswith("mcp__"))
+                session.mcp_servers = sorted({*servers, *(session.mcp_servers or ())})
+            if isinstance(record.skills, list):
+                session.skills = [skill for skill in record.skills if isinstance(skill, str)]
         elif name == "permission_denied":
             self.refused.append(record.tool_use_id)
 
@@ -176,14 +192,6 @@ def _same_content(first: Record, second: Record) -> bool:
     if isinstance(first.message, Message) and isinstance(second.message, Message):
         return first.message.content == second.message.content
     return (first.type, first.subtype, first.total_cost_usd) == (second.type, second.subtype, second.total_cost_usd)
-
-
-def _text_of(content: Any) -> str:
-    if isinstance(content, list):
-        return "\n".join(map(_text_of, content))
-    if isinstance(content, dict):
-        return text if isinstance(text := content.get("text"), str) else f"[{content.get('type', 'data')}]"
-    return "" if content is None else str(content)
 
 
 READER = Reader("claude-stream", 1, recognises, read)

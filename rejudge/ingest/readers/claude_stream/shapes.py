@@ -9,11 +9,16 @@ from rejudge.ingest.session import Tokens
 from rejudge.schemas.event import Count, Dollars
 
 
+class CacheWrites(msgspec.Struct, gc=False):
+    ephemeral_1h_input_tokens: Count | None = None
+
+
 class Usage(msgspec.Struct, gc=False):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None
     cache_creation_input_tokens: Count | None = None
+    cache_creation: CacheWrites | None = None
 
     @property
     def tokens(self) -> Tokens:
@@ -66,6 +71,8 @@ class Record(msgspec.Struct, gc=False):
     # system
     model: str | None = None
     cwd: str | None = None
+    tools: Any = None
+    skills: Any = None
     task_id: str | None = None
     tool_use_id: str | None = None
     # result

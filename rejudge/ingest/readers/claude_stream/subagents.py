@@ -22,11 +22,10 @@ def with_subagents(stream: list[Record], trace: Trace) -> list[Record]:
     positions = {key: index for index, record in enumerate(stream) for key in _keys(record)}
     callers = _callers(stream)
     inserted: dict[int, list[Record]] = {}
-    for path, data in trace.companions.items():
+    for path in trace.companions:
         if not path.endswith(".jsonl"):
             continue
-        trace.damage.file = path
-        transcript = [record for record in DECODER.decode(data, trace.damage) if record.type in ("user", "assistant")]
+        transcript = [record for record in trace.records(DECODER, path) if record.type in ("user", "assistant")]
         twins = [next((positions[key] for key in _keys(record) if key in positions), None) for record in transcript]
         shared = [stream[twin].parent_tool_use_id for twin in twins if twin is not None]
         agent = basename(path).removesuffix(".jsonl").removeprefix("agent-")

@@ -56,6 +56,16 @@ class Score(NamedTuple):
     reason: str | None = None
 
 
+def score_of(judge: str, value: Any, reason: str | None = None) -> Score:
+    if isinstance(value, bool):
+        return Score(judge, "pass" if value else "fail", float(value), None, reason)
+    if isinstance(value, int | float) and abs(value) < 1e300:
+        return Score(judge, "scored", float(value), None, reason)
+    if value is None or isinstance(value, int | float):
+        return Score(judge, "missing", None, None, reason or "it recorded no value")
+    return Score(judge, "scored", None, msgspec.json.encode(value).decode(), reason)
+
+
 @dataclass(slots=True)
 class Session:
     """Readers add events in order, then fill in what the trace says of the whole."""

@@ -1,12 +1,14 @@
 """Expanding the view definitions of views.sql into plain SQL over segments."""
 
+import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
 
+from rejudge.schemas.capture import ToolRead
 from rejudge.schemas.tables import BOOL, FLOAT, INT, TABLES, TEXT, TIME
 
 RUN_VIEWS: tuple[str, ...] = ("runs", "events", "tool_calls", "file_access", "skill_uses", "model_calls")
@@ -30,6 +32,15 @@ def expand(sql: str, stored: Callable[[str], str], overrides: Mapping[str, str])
         return f"({expand(overrides.get(name) or _DEFINITIONS[name], stored, overrides)})"
 
     return _REFERENCE.sub(relation, sql)
+
+
+def file_access_under(tool_map: Sequence[ToolRead], stored_maps_too: bool = False) -> str:
+    """The query of the view file_access, with this map in place of those of the suites last applied."""
+    # Dots are escaped so that no rule, such as one for raw.githubusercontent.com, is taken for a table's name.
+    rules = quoted(json.dumps(tool_map).replace(".", "\\u002e"))
+    given = f"SELECT unnest({rules}::JSON::VARCHAR[][]) AS rule" + " UNION FROM live.tool_map" * stored_maps_too
+    mapped = _DEFINITIONS["mapped_access"].replace("live.tool_map", f"({given})")
+    return "FROM live.parsed_access" + f" UNION ALL ({mapped})" * bool(tool_map or stored_maps_too)
 
 
 def quoted(text: str) -> str:

@@ -88,7 +88,27 @@ SELECT run_id, seq, agent_id, tool, input::JSON AS input, output, is_error, deni
 FROM raw.tool_calls c JOIN live.subject s USING (reading_id)
 
 -- view: file_access
+FROM live.parsed_access UNION ALL FROM live.mapped_access
+
+-- view: parsed_access
 SELECT run_id, seq, agent_id, path, op, tool, ok FROM raw.file_access a JOIN live.subject s USING (reading_id)
+
+-- view: tool_map
+SELECT unnest((definition::JSON -> 'tools')::VARCHAR[][]) AS rule FROM live.suite_facts
+
+-- view: mapped_access
+-- The reads that a `tools:` map tells of. A rule is a schemas.capture.ToolRead.
+SELECT DISTINCT run_id, seq, agent_id,
+    regexp_replace(if(doc ^@ root, doc[length(root) + 1:], doc), '^(\./)+', '') AS path, 'read' AS op, tool, ok
+FROM (
+    SELECT reading_id, seq, agent_id, tool, rule, is_error IS false AS ok, input::JSON -> rule[2] AS argument,
+        unnest(if(json_type(argument) = 'ARRAY', argument ->> '$[*]', [argument ->> '$'])) AS given
+    FROM raw.tool_calls c JOIN live.tool_map m ON rule[1] IN (tool, common_tool) OR ends_with(tool, '__' || rule[1])
+) JOIN live.subject s USING (reading_id)
+JOIN (SELECT reading_id, replace(cwd, '\', '/') || '/' AS root FROM raw.readings) USING (reading_id),
+    LATERAL (SELECT rtrim(regexp_replace(replace(given, '\', '/'), '^(\w+://[^?#]*).*', '\1'), '/') AS named),
+    LATERAL (SELECT regexp_replace(named, rule[3], rule[4]) AS doc)
+WHERE regexp_matches(named, rule[3])
 
 -- view: skill_uses
 SELECT run_id, seq, agent_id, skill, via, ok FROM raw.skill_uses u JOIN live.subject s USING (reading_id)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from rejudge.errors import RejudgeError
 from rejudge.ingest.found import File, FoundExperiment, LeftOut, Measured
-from rejudge.ingest.layouts import agentdocs, docs_builds, harness, plain, plugin_results, skill_workspace
+from rejudge.ingest.layouts import agentdocs, docs_builds, harbor, harness, plain, plugin_results, skill_workspace
 from rejudge.ingest.layouts.pattern import Pattern
 from rejudge.ingest.layouts.run_folder import TRACE_NAMES
 from rejudge.ingest.layouts.tree import Tree, scan, storable
 from rejudge.suites.agentdocs.builds import holds_builds
 
-_KNOWN_LAYOUTS = (harness.claim, plugin_results.claim, skill_workspace.claim)
+_KNOWN_LAYOUTS = (harness.claim, plugin_results.claim, skill_workspace.claim, harbor.claim)
 """Each gets a folder, and all the folders that the user gave, in which it may look for more of its files."""
 
 

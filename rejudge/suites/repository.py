@@ -83,12 +83,14 @@ class Repository:
 
     @cached_property
     def skills(self) -> list[Skill]:
-        return [Skill(self._name_in(path), path) for path in self.docs if path.rpartition("/")[2] == SKILL_FILE]
+        paths = (path for path in self.docs if path.rpartition("/")[2] == SKILL_FILE)
+        return [Skill(skill_name(self.root / path), path) for path in paths]
 
-    def _name_in(self, path: str) -> str:
-        # Agents accept frontmatter that is not valid YAML, such as a description with a colon in it.
-        named = _NAME.search(split_frontmatter(text_of(self.root / path))[0])
-        return named[1] if named else (self.root / path).parent.name
+
+def skill_name(file: Path) -> str:
+    # Agents accept frontmatter that is not valid YAML, such as a description with a colon in it.
+    named = _NAME.search(split_frontmatter(text_of(file))[0])
+    return named[1] if named else file.parent.name
 
 
 def doc_format(path: str) -> str | None:

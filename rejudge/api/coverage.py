@@ -8,7 +8,7 @@ import click
 from rejudge.api.results import frame
 from rejudge.masking import masked
 from rejudge.metrics.coverage import Covered
-from rejudge.metrics.coverage.sources import SourceCoverage
+from rejudge.metrics.coverage.sources import Sources
 from rejudge.reports.coverage import render
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Coverage:
         return self.covered.untested
 
     @property
-    def sources(self) -> SourceCoverage:
+    def sources(self) -> Sources:
         return self.covered.sources
 
     def __repr__(self) -> str:

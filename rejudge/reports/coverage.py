@@ -7,12 +7,12 @@ from typing import Any
 
 from rejudge.masking import masked
 from rejudge.metrics.coverage import Covered
-from rejudge.metrics.coverage.sources import SourceCoverage
+from rejudge.metrics.coverage.sources import Sources
 from rejudge.reports.text import heading, one_line, table, wrapped
 from rejudge.wording import count, some
 
 MOST_ROWS = 12
-_USES = {
+USE_WORDS = {
     "read": "read",
     "preloaded": "preloaded",
     "searched": "only searched",
@@ -46,13 +46,14 @@ def _summary(covered: Covered, docs: list[Row], skills: list[Row]) -> Iterator[s
     yield heading(one_line(masked(f"Coverage of {covered.root.name}: {runs}")))
     present = [row for row in docs if row["exists"] and row["kind"] != "skill"]
     uses = Counter(row["use"] for row in present)
-    parts = ", ".join(f"{uses[use]:,} {words}" for use, words in _USES.items() if uses[use])
+    parts = ", ".join(f"{uses[use]:,} {words}" for use, words in USE_WORDS.items() if uses[use])
     yield _line(count(len(present), "doc") + f": {parts}" * bool(parts and covered.runs) + ".")
     if own := [row for row in skills if row["path"]]:
         used = sum(row["runs"] > 0 for row in own)
         yield _line(count(len(own), "skill") + f": {used:,} used, {len(own) - used:,} never" * bool(covered.runs) + ".")
     if expected := sum(bool(row["cases"]) for row in docs):
-        yield _line(f"Cases expect {count(expected, 'file')}; no case expects {count(len(covered.untested), 'doc')}.")
+        untested = f", which leaves {count(len(covered.untested), 'doc')} untested" * bool(covered.untested)
+        yield _line(f"Cases expect {count(expected, 'file')}{untested}.")
     if (effort := covered.effort).runs:
         tokens = "" if effort.tokens is None else f" and {effort.tokens:,.0f} tokens"
         cost = (
@@ -61,11 +62,11 @@ def _summary(covered: Covered, docs: list[Row], skills: list[Row]) -> Iterator[s
             else ""
         )
         yield _line(f"{effort.found_runs:,} of {count(effort.runs, 'run')} found an expected file{cost}.")
-    if covered.sources.severity in ("warn", "fail"):
+    if covered.sources.compiled < covered.sources.intended:
         yield _line(_sources(covered.sources))
 
 
-def _sources(sources: SourceCoverage) -> str:
+def _sources(sources: Sources) -> str:
     rest = [f"{files:,} {format}" for format, files in sources.unsupported_formats.items()]
     rest += [f"{sources.supported - sources.compiled:,} empty"] * (sources.supported > sources.compiled)
     share = f"{sources.compiled:,} of {count(sources.intended, 'file')} are Markdown with text"
@@ -132,7 +133,7 @@ def _unused(docs: list[Row], skills: list[Row], covered: Covered) -> Iterator[st
         return
     paths = {
         use: [row["path"] for row in docs if row["use"] == use and row["exists"] and row["kind"] != "skill"]
-        for use in _USES
+        for use in USE_WORDS
     }
     lists = {
         "Skills never used": ([row["skill"] for row in skills if not row["runs"]], "skills"),

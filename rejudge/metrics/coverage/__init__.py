@@ -10,8 +10,8 @@ from rejudge.judges.applying import Applied
 from rejudge.metrics.coverage import tables
 from rejudge.metrics.coverage.expected import keep_found, matching_arguments
 from rejudge.metrics.coverage.inventory import Inventory, keep_touches
-from rejudge.metrics.coverage.runs import Among, choose_runs, keep_runs, keep_uses
-from rejudge.metrics.coverage.sources import SourceCoverage, sources_in
+from rejudge.metrics.coverage.runs import Among, choose_runs, keep_access, keep_runs, keep_uses
+from rejudge.metrics.coverage.sources import Sources, sources_in
 from rejudge.metrics.coverage.triggers import keep_claims, triggers
 from rejudge.store.database import Database
 
@@ -45,7 +45,7 @@ class Covered:
     triggers: pa.Table
     paths: pa.Table
     effort: Effort
-    sources: SourceCoverage
+    sources: Sources
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -60,15 +60,15 @@ class Survey:
     def __init__(self, db: Database, folder: Path, applied: Applied | None = None) -> None:
         self._db, self._applied = db, applied
         self._files = files = Inventory(db, folder, applied)
-        self._sources = sources_in(files.root, files.docs)
+        self._sources = sources_in(files.repository, files.docs)
         arguments = matching_arguments(applied)
         keep_runs(db, applied, files.top)
+        keep_access(db, applied, files.top)
         files.keep(arguments)
         keep_touches(db, arguments["preloaded_files"])
         keep_uses(db)
         keep_found(db, arguments)
-        own_skills = {skill.name for skill in files.repository.skills if skill.path in files.docs}
-        keep_claims(db, applied.suite.judges if applied else (), own_skills)
+        keep_claims(db, applied.suite.judges if applied else ())
 
     def cover(self, among: Among | None = None) -> Covered:
         db, among = self._db, among or Among()

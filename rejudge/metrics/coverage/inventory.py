@@ -3,21 +3,26 @@
 import os
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from pathspec import GitIgnoreSpec
 
 from rejudge.judges.applying import Applied
 from rejudge.metrics.coverage.expected import matches
 from rejudge.schemas.tables import BOOL, TEXT, table_of
 from rejudge.store.database import Database
-from rejudge.suites.plugin_eval.patterns import glob_matches
 from rejudge.suites.project import Project
-from rejudge.suites.repository import ENTRY_POINTS, SKILL_FILE, Repository, doc_format, walk
+from rejudge.suites.repository import ENTRY_POINTS, SKILL_FILE, Repository, doc_format, text_of, walk
 
 _FILES = table_of(path=TEXT, kind=TEXT, format=TEXT, skill=TEXT, present=BOOL, listed=BOOL)
 _SPELLINGS = table_of(tail=TEXT, doc=TEXT, start=TEXT, plain=BOOL)
 _PAIRS = table_of(name=TEXT, path=TEXT)
+_SETUP = re.compile(r"/(commands|agents|rules|output-styles)(?=/)")
+_IMPORT = re.compile(r"```.*?```|`[^`\n]*`|(?<!\S)@(\S+\.\w+)", re.DOTALL)
 _TEST_DATA = re.compile(r"((?!docs?/)[^/]+/)*(evals?|fixtures|testdata)/")
 
 
@@ -30,7 +35,7 @@ class Inventory:
         self.root = self.repository.root
         self.top = Project.of(self.root / SKILL_FILE).root
         """Where agents usually start: the checkout, of which `root` may be one folder."""
-        self._keys = applied.suite.key_paths if applied else ()
+        self._keys = GitIgnoreSpec.from_lines(f"/{key}" for key in (applied.suite.key_paths if applied else ()))
         self._skills = {skill.path.removesuffix(SKILL_FILE): skill.name for skill in self.repository.skills}
         self.docs = [path for path in self.repository.docs if not self._is_test_data(path)]
 
@@ -44,24 +49,49 @@ class Inventory:
 
     def _describe(self, path: str) -> tuple[str, str, str | None, str | None]:
         name, format = path.rpartition("/")[2], doc_format(self.repository.prefix + path)
-        kind = "skill" if name == SKILL_FILE else "entry_point" if name in ENTRY_POINTS else "doc" if format else "file"
-        home = self._skill_folder(path)
-        return _composed(path), kind, format, None if home is None else self._skills[home]
+        home, part = self._skill_folder(path), self._part_of_setup(path)
+        skill = Path(name).stem if part == "commands" else None if home is None else self._skills[home]
+        if part == "commands" or name == SKILL_FILE:
+            kind = "skill"
+        else:
+            kind = "entry_point" if part or path in self._autoloaded else "doc" if format else "file"
+        return _composed(path), kind, format, skill and _composed(skill)
+
+    def _part_of_setup(self, path: str) -> str | None:
+        """`commands`, `agents` or the like, for a file in such a folder of a plugin or of an agent's settings."""
+        for part in _SETUP.finditer(whole := f"{self.root}/{path}"):
+            above = Path(whole[: part.start()])
+            if above.name in (".claude", ".cursor") or (above / ".claude-plugin").is_dir():
+                return part[1]
+        return None
+
+    @cached_property
+    def _autoloaded(self) -> set[str]:
+        """The entry points, and the docs that they take in with `@path`."""
+        linked = (target for link, target in self.repository.links.items() if Path(link).name in ENTRY_POINTS)
+        waiting = [*self.repository.entry_points, *linked]
+        found, docs = set(waiting), set(self.repository.docs)
+        while waiting:
+            path = waiting.pop()
+            named = filter(None, _IMPORT.findall(text_of(self.root / path)))
+            new = {os.path.normpath(Path(path).parent / name) for name in named} & docs - found
+            found |= new
+            waiting += new
+        return found
 
     def _skill_folder(self, path: str) -> str | None:
-        folders = ["", *(path[: slash.end()] for slash in re.finditer("/", path))]
-        return next((folder for folder in reversed(folders) if folder in self._skills), None)
+        return next((folder for folder in _folders_of(path) if folder in self._skills), None)
 
     def _is_test_data(self, path: str) -> bool:
         """Prompts, graders and fixtures are Markdown too. They are listed only once a run has used them."""
         within_skill = path[len(self._skill_folder(path) or "") :]
         is_fixture = re.search(r"(^|/)(fixtures|testdata)/", path)
-        return bool(is_fixture or _TEST_DATA.match(within_skill)) or any(glob_matches(key, path) for key in self._keys)
+        return bool(is_fixture or _TEST_DATA.match(within_skill)) or self._keys.match_file(path)
 
     def _keep_wanted(self, arguments: dict[str, Any]) -> dict[str, bool]:
         """Gives the files that today's cases expect, and whether each exists."""
         cases = "SELECT id AS run_id, NULL::VARCHAR AS cwd, annotations FROM cov_cases"
-        nothing = "FROM live.file_access LIMIT 0"
+        nothing = "FROM cov_access LIMIT 0"
         self._db.keep("cov_names", f"SELECT DISTINCT run_id AS id, name FROM ({matches(cases, nothing)})", **arguments)
         names = [name for (name,) in self._db.rows("SELECT DISTINCT name FROM cov_names")]
         files = self._files_named(names, self.repository, arguments)
@@ -74,7 +104,7 @@ class Inventory:
 
     def _files_named(self, names: Collection[str], among: Repository, arguments: dict[str, Any]) -> dict[str, str]:
         """The file that would satisfy each name if a run read it. Of several, the one nearest the root."""
-        walked = among.ending_in(*{name.rpartition("/")[2].lower() for name in names})
+        walked = among.ending_in(*{name.rpartition("/")[2].lower() for name in names}) if names else []
         # The walk lists no link and nothing that git ignores, but a run can read those too.
         places = [among.root / path for path in (*walked, *names)] + [self.top / name for name in names]
         files = [os.path.relpath(place, self.root) for place in places if os.path.isfile(place)]
@@ -104,13 +134,13 @@ class Inventory:
 
         An ending counts after the folder named `start` or, if `plain`, as the whole path from where the run began.
         """
+        links = defaultdict(list)
+        for link, target in self.repository.links.items():
+            links[target].append(link)
         for path in paths:
             doc = _composed(path)
-            through_links = (
-                link + path[len(target) :]
-                for link, target in self.repository.links.items()
-                if f"{path}/".startswith(f"{target}/")
-            )
+            targets = (folder[:-1] for folder in _folders_of(f"{path}/"))
+            through_links = (link + path[len(target) :] for target in targets for link in links.get(target, ()))
             for spelt in (path, *through_links):
                 yield _composed(self._from_top(spelt)), doc, self.top.name, True
                 if self.root != self.top:
@@ -118,7 +148,7 @@ class Inventory:
             # A skill is installed anywhere, in a folder of its name.
             if (home := self._skill_folder(path)) is not None:
                 for name in {self._skills[home], (self.root / home).name}:
-                    yield _composed(path[len(home) :]), doc, name, False
+                    yield _composed(path[len(home) :]), doc, _composed(name), False
 
 
 def keep_touches(db: Database, preloaded: list[str]) -> None:
@@ -148,6 +178,11 @@ def keep_touches(db: Database, preloaded: list[str]) -> None:
         SELECT run_id, seq, path, doc, op FROM placed LEFT JOIN known USING (cwd, path)""",
         preloaded=preloaded,
     )
+
+
+def _folders_of(path: str) -> list[str]:
+    """The nearest first, each ending in a slash but the root."""
+    return [*(path[: slash.end()] for slash in reversed([*re.finditer("/", path)])), ""]
 
 
 def _composed(path: str) -> str:

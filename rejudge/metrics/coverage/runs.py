@@ -1,5 +1,6 @@
 """The runs that coverage is drawn from, and what they used."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -8,6 +9,9 @@ from rejudge.errors import RejudgeError, suggest
 from rejudge.judges.applying import Applied
 from rejudge.judges.standing import BASELINE_NAMES
 from rejudge.store.database import Database
+from rejudge.store.views import file_access_under
+from rejudge.suites.repository import text_of
+from rejudge.suites.tool_map import tool_map_in
 from rejudge.wording import count, some
 
 
@@ -39,44 +43,50 @@ def keep_runs(db: Database, applied: Applied | None, top: Path) -> None:
     )
     db.keep(
         "cov_members",
-        f"""SELECT run_id, experiment, experiment_id, case_id, case_id || '@' || case_version AS id, arm, model, format,
-            cwd, ran_at, records_tools, outcome = 'completed' AND records_tools
+        f"""SELECT run_id, experiment, experiment_id, case_id, case_id || '@' || case_version AS id, arm, model,
+            project, cwd, ran_at, records_tools, outcome = 'completed' AND records_tools
                 AND attempt = max(attempt) OVER (PARTITION BY experiment_id, case_id, arm, trial) AS judged
         FROM {members} WHERE outcome <> 'dry_run'""",
     )
     db.keep(
         "cov_runs",
         """SELECT r.*, annotations, category, greatest(ran_at, called_at) AS active_at,
-            coalesce(contains(cwd || '/', '/' || $project || '/'), false) AS local,
+            contains(concat(cwd, '/', project, '/'), '/' || $project || '/') AS local,
             experiment_id IN (SELECT experiment_id FROM raw.suite_links l JOIN live.suite_facts s USING (suite)
                 WHERE location || '/' ^@ $top) AS linked
         FROM (FROM cov_members QUALIFY row_number() OVER (PARTITION BY run_id ORDER BY judged DESC, ran_at) = 1) r
         LEFT JOIN cov_cases USING (id)
         LEFT JOIN (SELECT run_id, max(timestamp) AS called_at FROM live.tool_calls c GROUP BY run_id) USING (run_id)""",
-        project=top.name,
+        project=_project_name(top),
         top=f"{top}/",
     )
+
+
+def keep_access(db: Database, applied: Applied | None, folder: Path) -> None:
+    """With no suite, the `tools:` map of the folder's rejudge.yaml tells of reads through other tools."""
+    accesses = "live.file_access" if applied else f"({file_access_under(tool_map_in(folder), stored_maps_too=True)})"
     db.keep(
         "cov_access",
-        """SELECT run_id, seq, agent_id, nfc_normalize(path) AS path, op, ok
-        FROM live.file_access a SEMI JOIN cov_runs USING (run_id) WHERE op IN ('read', 'search', 'preload')""",
+        f"""SELECT run_id, seq, agent_id, nfc_normalize(path) AS path, op, ok
+        FROM {accesses} a SEMI JOIN cov_runs USING (run_id) WHERE op IN ('read', 'search', 'preload')""",
     )
+
+
+def _project_name(top: Path) -> str:
+    """A work tree goes by the name of its main checkout."""
+    main = re.search(r"([^/]+)/\.git/worktrees/", text_of(top / ".git"))
+    return main[1] if main else top.name
 
 
 def keep_uses(db: Database) -> None:
     """`cov_skill_uses`, and `cov_uses`: each use of one of `cov_files`. Calling a skill is a use of its SKILL.md."""
     timed = """LEFT JOIN (SELECT run_id, seq, timestamp FROM live.tool_calls c) USING (run_id, seq)
-        JOIN (SELECT run_id, ran_at, format FROM cov_runs) r USING (run_id)"""
+        JOIN (SELECT run_id, ran_at FROM cov_runs) r USING (run_id)"""
     db.keep(
         "cov_skill_uses",
         f"""SELECT run_id, seq, skill AS called, ltrim(split_part(skill, ':', -1), '/') AS skill, via,
             via IN ('tool', 'read') AS chosen, coalesce(timestamp, ran_at) AS used_at
-        FROM (
-            SELECT run_id, seq, skill, via FROM live.skill_uses u WHERE ok
-            -- Codex has no tool for skills: it takes one up by reading it.
-            UNION ALL SELECT run_id, seq, skill, 'read' FROM cov_touches t JOIN cov_files f ON doc = f.path
-            WHERE kind = 'skill' AND op = 'read' AND run_id IN (SELECT run_id FROM cov_runs WHERE format ^@ 'codex')
-        ) {timed}""",
+        FROM live.skill_uses u {timed} WHERE ok""",
     )
     db.keep(
         "cov_uses",

@@ -32,8 +32,9 @@ _Claim = tuple[tuple[str, ...], bool]
 """Whether one of these skills should fire. With no names, it is about any skill."""
 
 
-def keep_claims(db: Database, judges: Collection[Judge], own_skills: Collection[str]) -> None:
+def keep_claims(db: Database, judges: Collection[Judge]) -> None:
     """`cov_claims`: for each version of each case, the skills that should and should not fire."""
+    own_skills = [name for (name,) in db.rows("SELECT DISTINCT skill FROM cov_files WHERE kind = 'skill' AND listed")]
     called = [name for (name,) in db.rows("SELECT DISTINCT called FROM cov_skill_uses")]
     about_skills = [(judge, claim) for judge in judges for claim in _of_judge(judge, [*called, *own_skills])]
     claims: dict[str, list[_Claim]] = {}
@@ -87,18 +88,23 @@ def _of_judge(judge: Judge, known: list[str]) -> Iterator[_Claim]:
         return
     if given.get("min") == 0 and given.get("max") != 0:
         return
-    pattern = given.get("input_match") or ""
-    yield _skills_meant(pattern, known) if pattern else (), given.get("max") != 0
+    pattern = given.get("input_match")
+    if (names := _skills_meant(pattern, known) if pattern else ()) or not pattern:
+        yield names, given.get("max") != 0
 
 
 def _skills_meant(pattern: str, known: list[str]) -> tuple[str, ...]:
-    """A grader names its skill by a regex over the call's input. One that fits no known skill stands for itself."""
-    prefixed = [f"{plugin}:{name}" for plugin in re.findall(r"([\w-]+):", pattern) for name in known]
-    inputs = {name: json.dumps({"skill": name}, separators=(",", ":")) for name in (*known, *prefixed)}
-    with suppress(JudgeError):
-        if names := {_bare(name) for name, input in inputs.items() if compiled(pattern).find(input)}:
-            return tuple(sorted(names))
-    return (pattern,)
+    """A grader names its skill by a regex over the call's input: a known skill, else one that it spells out.
+
+    A regex that no name alone can meet is about a call's arguments, and says nothing of triggering.
+    """
+    plugins = ["", *re.findall(r"[\w-]+:", pattern)]
+    for candidates in (known, re.findall(r"[\w-]+", pattern)):
+        inputs = {name: [f'{{"skill":{json.dumps(plugin + name)}}}' for plugin in plugins] for name in candidates}
+        with suppress(JudgeError):
+            if names := {_bare(name) for name in candidates if any(map(compiled(pattern).find, inputs[name]))}:
+                return tuple(sorted(names))
+    return ()
 
 
 def _applies(judge: Judge, case_id: str, annotations: dict[Any, Any]) -> bool:

@@ -18,7 +18,7 @@ from rejudge.suites.problems import JudgeCheck
 from rejudge.wording import some
 
 ADDITIONS = "rejudge.yaml"
-_DIALECTS = ("eval_yaml", "rubric", "skill_creator", "plugin_eval", "agentdocs")
+_DIALECTS = ("eval_yaml", "trigger_evals", "rubric", "skill_creator", "plugin_eval", "agentdocs")
 
 
 def load_suite(given: str | os.PathLike[str], check_judge: JudgeCheck) -> Suite:

@@ -22,3 +22,8 @@ def percent(share: float, apart_from: float | None = None) -> str:
         if exact and all(round(other, decimals + 2) != round(share, decimals + 2) for other in others):
             break
     return f"{share:.{decimals}%}"
+
+
+def dollars(amount: float) -> str:
+    """With a third decimal where cents would hide a difference."""
+    return f"${amount:,.{3 if 0 < abs(amount) < 0.1 else 2}f}"

@@ -1,28 +1,81 @@
+import math
 import random
+from collections import Counter
+from functools import cache
 from itertools import product
 
-import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from rejudge.metrics.intervals import intervals
+from rejudge.metrics.intervals import Cell, Pairs, Sample, Scale
 from rejudge.metrics.student import two_sided_t
-from rejudge.store.database import Database
-from rejudge.store.folder import Folder
 from tests.conftest import report, score, write
 from tests.traces import stream
 
 TRUE_RATES = {
-    "easy": lambda rng: rng.betavariate(9, 1),
-    "hard": lambda rng: rng.betavariate(1, 9),
+    "easy": lambda rng: round(rng.betavariate(9, 1), 1),
+    "hard": lambda rng: round(rng.betavariate(1, 9), 1),
     "even": lambda rng: 0.5,
-    "mixed": lambda rng: rng.random(),
+    "mixed": lambda rng: round(rng.random(), 1),
     "all-or-nothing": lambda rng: rng.choice((0.02, 0.98)),
 }
-DRAWS = {
-    "pass/fail": lambda rng, rate: float(rng.random() < rate),
-    "graded": lambda rng, rate: sum(rng.random() < rate for _ in range(4)) / 4,
-    "graded, with wipe-outs": lambda rng, rate: (rate + 1) / 2 if rng.random() < 2 * rate / (rate + 1) else 0.0,
+# The values that a run can score, and their chances for a case whose true score is p.
+SCALES = {
+    "pass/fail": lambda p: {0.0: 1 - p, 1.0: p},
+    "graded": lambda p: {0.0: (1 - p) ** 2, 0.5: 2 * p * (1 - p), 1.0: p * p},
+    "graded, with wipe-outs": lambda p: {0.0: (1 - p) / (1 + p), (1 + p) / 2: 2 * p / (1 + p)},
 }
+
+
+@cache
+def outcomes(scale, rate, trials):
+    """Each way that a case's trials can go, and its chance."""
+    chances = Counter()
+    for values in product(SCALES[scale](rate).items(), repeat=trials):
+        scores = sorted(value for value, _ in values)
+        chances[cell(scores)] += math.prod(chance for _, chance in values)
+    return list(chances), list(chances.values())
+
+
+def cell(values, bottom=0, span=1):
+    scaled = [bottom + span * value for value in values]
+    return Cell(len(values), sum(scaled), sum(x * x for x in scaled), len(values))
+
+
+def intervals(kind, *arms):
+    """An arm is the cells of every case, for each repeat."""
+    repeats = (Counter(zip(*cells, strict=True)) for cells in zip(*arms, strict=True))
+    alike = Counter(tuple((n, *cells) for cells, n in sorted(repeat.items())) for repeat in repeats)
+    return [(kind(cells).interval(), times) for cells, times in alike.items()]
+
+
+def mean(found, measure):
+    return sum(measure(interval) * times for interval, times in found) / sum(times for _, times in found)
+
+
+def coverage(found, truth):
+    return mean(found, lambda interval: interval.low - 1e-9 <= truth <= interval.high + 1e-9)
+
+
+@pytest.mark.parametrize(("cases", "trials"), [(3, 1), (3, 2), (3, 5), (7, 1), (7, 3), (20, 2), (100, 1), (40, 5)])
+def test_intervals_cover_the_truth_in_a_seeded_simulation(cases, trials):
+    rng = random.Random(cases * trials)
+    for (kind, true_rate), scale in product(TRUE_RATES.items(), SCALES):
+        # Even pass/fail cases come nearest to the limits, so they need the most repeats to be told from them.
+        repeats = 4000 if (kind, scale) == ("even", "pass/fail") else 800
+        rates = [true_rate(rng) for _ in range(cases)]
+        lower = [round(max(rate - 0.3, 0), 2) for rate in rates]
+        arm, twin, worse = (
+            list(zip(*(rng.choices(*outcomes(scale, rate, trials), k=repeats) for rate in own), strict=True))
+            for own in (rates, rates, lower)
+        )
+        gains, alike = intervals(Pairs, arm, worse), intervals(Pairs, arm, twin)
+        assert coverage(intervals(Sample, arm), sum(rates) / cases) >= 0.93, (kind, scale)
+        assert coverage(gains, (sum(rates) - sum(lower)) / cases) >= 0.93, (kind, scale)
+        assert 1 - coverage(alike, 0) <= 0.06, (kind, scale)
+        if (cases, trials) == (7, 3):
+            assert max(mean(found, lambda one: one.high - one.low) for found in (gains, alike)) <= 0.62, (kind, scale)
 
 
 @pytest.mark.parametrize(("degrees", "expected"), [(1, 12.7062), (4, 2.7764), (29, 2.0452), (1000, 1.9623)])
@@ -30,21 +83,26 @@ def test_t_quantiles(degrees, expected):
     assert two_sided_t(degrees) == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize(("cases", "trials"), [(3, 1), (3, 5), (7, 3), (20, 2), (100, 1), (40, 5)])
-def test_intervals_cover_the_truth_in_a_seeded_simulation(cases, trials):
-    rng, repeats = random.Random(cases * trials), 600
-    with Database(Folder.locate()) as db:
-        for (kind, true_rate), (scale, draw) in product(TRUE_RATES.items(), DRAWS.items()):
-            suites = [[true_rate(rng) for _ in range(cases)] for _ in range(repeats)]
-            keys, case_ids, _ = zip(*product(range(repeats), range(cases), range(trials)), strict=True)
-            drawn = [draw(rng, suites[key][case]) for key, case in zip(keys, case_ids, strict=True)]
-            db.load("draws", pa.table({"key": keys, "case_id": case_ids, "x": drawn}))
-            found = intervals(db, "FROM draws", by_case=True)
-            covered = sum(found[key].low <= sum(rates) / cases <= found[key].high for key, rates in enumerate(suites))
-            assert covered / repeats >= 0.93, (kind, scale)
+TRIALS = st.lists(st.sampled_from([0, 0.25, 0.5, 1]), min_size=1, max_size=4)
 
 
-def test_a_report_has_an_interval_for_each_judge_with_a_scale_and_each_arm():
+@given(st.lists(st.tuples(TRIALS, TRIALS), min_size=1, max_size=6))
+def test_a_difference_turns_with_its_arms_and_stretches_with_its_scale(cases):
+    value, low, high = Pairs(tuple((1, cell(a), cell(b)) for a, b in cases)).interval()
+    assert -1 <= low <= value <= high <= 1
+    assert value == pytest.approx(sum(sum(a) / len(a) - sum(b) / len(b) for a, b in cases) / len(cases))
+    assert Pairs(tuple((1, cell(b), cell(a)) for a, b in cases)).interval() == pytest.approx((-value, -high, -low))
+    stars = Pairs(tuple((1, cell(a, 1, 4), cell(b, 1, 4)) for a, b in cases), Scale(1, 5))
+    assert stars.interval() == pytest.approx((4 * value, 4 * low, 4 * high), abs=1e-6)
+
+
+def test_one_trial_of_each_case_still_says_something():
+    assert Sample(((10, Cell.of(1, 1)),)).interval().low == pytest.approx(0.6555, abs=1e-4)
+    steady = ((45, Cell.of(1, 1), Cell.of(1, 1)), (45, Cell.of(1, 0), Cell.of(1, 0)))
+    assert Pairs((*steady, (10, Cell.of(1, 0), Cell.of(1, 1)))).interval().high < -0.03
+
+
+def test_a_report_has_an_interval_for_each_judge_and_each_arm():
     for case, trial in product("abcdefg", (1, 2, 3)):
         write(f"out/{case}-{trial}.jsonl", stream(f"{case}{trial}", says="no" if case == "a" or trial == 1 else "yes"))
     stars = "SELECT run_id, if(final_text = 'yes', 5, 1) AS value FROM runs"
@@ -59,7 +117,7 @@ def test_a_report_has_an_interval_for_each_judge_with_a_scale_and_each_arm():
     # Worked by hand: six cases at (2 + 1/7) / (3 + 2/7), one at (1/7) / (3 + 2/7), and t on 20 degrees of freedom.
     assert (rate["low"], rate["high"]) == pytest.approx((0.3317, 0.7987), abs=1e-4)
     assert (scaled["low"], scaled["high"]) == pytest.approx((1 + 4 * rate["low"], 1 + 4 * rate["high"]))
-    assert (unbounded["low"], unbounded["high"]) == (None, None)
+    assert (unbounded["low"], unbounded["high"]) == pytest.approx((scaled["low"], scaled["high"]))
     assert [result["arms"][0][name] for name in ("score", "low", "high")] == pytest.approx(
         [rate["mean"], rate["low"], rate["high"]]
     )

@@ -11,8 +11,19 @@ from typing import TYPE_CHECKING, Any, Unpack
 import pyarrow as pa
 
 from rejudge.api.choosing import require_runs, stored_suite, usual_paths
-from rejudge.api.options import Ingesting, Judging, Reporting, Scoring, model_settings, moment, rivals, settled
-from rejudge.api.results import Calibration, Flips, Report, Run, frame
+from rejudge.api.options import (
+    Ingesting,
+    Judging,
+    Reporting,
+    Scoring,
+    model_settings,
+    moment,
+    report_options,
+    rivals,
+    settled,
+)
+from rejudge.api.results import Calibration, Flips, Moves, Report, Run, frame
+from rejudge.errors import RejudgeError
 from rejudge.ingest.batches import reproject_outdated
 from rejudge.judges.applying import Applied, apply_suite, identified, recall_suite
 from rejudge.judges.faults import faults_of
@@ -22,9 +33,10 @@ from rejudge.judges.model.asking import Forecast
 from rejudge.judges.standing import Rivals, keep_standing
 from rejudge.llm import Client
 from rejudge.metrics.calibration import calibrate
-from rejudge.metrics.experiments import Chosen, choose_experiment
+from rejudge.metrics.counting import Only
+from rejudge.metrics.experiments import Chosen, choose_experiment, choose_rival
 from rejudge.metrics.flips import flips, keep_earlier, last_flips
-from rejudge.metrics.report import ReportOptions, find
+from rejudge.metrics.report import find, moved_between, with_rival_named
 from rejudge.metrics.run_view import view_run
 from rejudge.runner.rubric import make_runs, questions
 from rejudge.schemas.suite import Suite
@@ -100,7 +112,7 @@ class Core:
             applied = require_runs(db, apply_suite(db, loaded))
             judged = self._judge(db, applied, self._client(options), options)
             if try_out:
-                keep_standing(db, applied, rivals(options))
+                keep_standing(db, applied, _rivals(db, applied, options))
                 judged.flips = flips(db)
             return judged
 
@@ -120,7 +132,7 @@ class Core:
             options["given_experiments"] = [one.experiment_id for one in placed]
             db.rehearsing = True
             applied = require_runs(db, apply_suite(db, loaded, {one.experiment_id for one in placed}))
-            asked = JudgeOptions(bool(options["force"]), bool(options["no_llm"]), True, rivals(options))
+            asked = JudgeOptions(bool(options["force"]), bool(options["no_llm"]), True, _rivals(db, applied, options))
             forecast = judge_suite(db, applied, client, asked).forecast
             assert forecast is not None
             return forecast
@@ -150,6 +162,17 @@ class Core:
         with Database(self._folder) as db:
             applied = require_runs(db, apply_suite(db, loaded))
             return Flips(last_flips(db, applied, Rivals(loaded.defaults.baseline), judge))
+
+    def diff_experiments(self, suite: PathLike, before: str, after: str) -> Moves:
+        """The cases that moved between two experiments, under the judges as they stand. `before` may be a branch."""
+        loaded = load(suite)
+        with Database(self._folder) as db:
+            applied = require_runs(db, apply_suite(db, loaded))
+            later = choose_experiment(db, applied.experiment_ids, after, picked=False)
+            if (earlier := choose_rival(db, applied.experiment_ids, before, later.experiment_id)) is None:
+                raise RejudgeError(f"The branch {before} has no other complete experiment to compare with.")
+            options = report_options(settled(loaded, {}, Reporting), Only())
+            return Moves(moved_between(db, applied, earlier, later, options), earlier.name, later.name)
 
     def label(self, run: str, judge: str, value: str | float | bool, *, note: str | None = None) -> int:
         """Record a person's verdict: pass, fail, a number or a label. Gives 0 if it was so recorded already."""
@@ -204,7 +227,7 @@ class Core:
         return ingested
 
     def _judge(self, db: Database, applied: Applied, client: Client, options: Mapping[str, Any]) -> Judged:
-        asked = JudgeOptions(bool(options["force"]), bool(options["no_llm"]), rivals=rivals(options))
+        asked = JudgeOptions(bool(options["force"]), bool(options["no_llm"]), rivals=_rivals(db, applied, options))
         judged = judge_suite(db, applied, client, asked)
         self._tell(judged)
         return judged
@@ -219,8 +242,15 @@ class Core:
 def reported(
     db: Database, applied: Applied, chosen: Chosen, options: Mapping[str, Any], only_runs: list[str] | None = None
 ) -> Report:
-    asked = ReportOptions(rivals(options), options["threshold"], bool(options["no_llm"]), only_runs)
-    return Report(find(db, applied, chosen, asked))
+    return Report(find(db, applied, chosen, report_options(options, Only(only_runs))), db.folder)
+
+
+def _rivals(db: Database, applied: Applied, options: Mapping[str, Any]) -> Rivals:
+    given = rivals(options)
+    if given.against is None or not any(judge.engine == "pairwise" for judge in applied.judges):
+        return given
+    newest = choose_experiment(db, given.only or applied.experiment_ids, None, applied.suite.runs is not None)
+    return with_rival_named(db, applied, given, newest)
 
 
 def load(suite: PathLike) -> Suite:

@@ -10,6 +10,9 @@ from pydantic import ValidationError
 from rejudge.errors import RejudgeError
 from rejudge.judges.standing import Rivals
 from rejudge.llm import Settings
+from rejudge.metrics.counting import Only
+from rejudge.metrics.intervals import CONFIDENCE
+from rejudge.metrics.report import ReportOptions
 from rejudge.schemas.suite import Defaults, Suite
 
 
@@ -35,6 +38,8 @@ class Judging(Comparing, total=False):
 
 class Reporting(Comparing, total=False):
     threshold: float | None
+    min_delta: float | None
+    confidence: float | None
     no_llm: bool | None
 
 
@@ -47,6 +52,8 @@ def settled(suite: Suite | None, given: Mapping[str, Any], known: Any) -> dict[s
     if unknown := given.keys() - known.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     stated = {name: value for name, value in given.items() if value is not None}
+    if isinstance(stated.get("confidence"), bool):
+        stated["confidence"] = CONFIDENCE if stated["confidence"] else None
     try:
         Defaults.model_validate(stated)
     except ValidationError as error:
@@ -75,3 +82,8 @@ def moment(given: str | datetime | None) -> datetime | None:
             except ValueError:
                 raise RejudgeError(f"--as-of '{text}' is no time. Write 2027-01-04, 2027-01-04T09:30Z or 3d.") from None
     return given.astimezone(UTC).replace(tzinfo=None) if given and given.tzinfo else given
+
+
+def report_options(options: Mapping[str, Any], only: Only) -> ReportOptions:
+    gating = {name: options[name] for name in ("threshold", "min_delta", "confidence")}
+    return ReportOptions(rivals(options), no_llm=bool(options["no_llm"]), only=only, **gating)

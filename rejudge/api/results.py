@@ -1,21 +1,28 @@
 """What the API gives back."""
 
 from dataclasses import asdict, dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
 import pyarrow as pa
 
+from rejudge.errors import RejudgeError, suggest
 from rejudge.masking import masked
 from rejudge.metrics.calibration import Agreement
 from rejudge.metrics.gate import EXIT_STATUS, Gate
 from rejudge.metrics.report import Findings
 from rejudge.metrics.run_view import RunView
-from rejudge.reports import history, terminal, transcript
+from rejudge.reports import comparison, history, terminal, transcript
+from rejudge.reports.rows import to_json
 from rejudge.reports.summary import summary
+from rejudge.store.folder import Folder
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+_WRITERS = {"terminal": "terminal", "table": "terminal", "markdown": "markdown", "md": "markdown", "junit": "junit"}
 
 
 def frame(rows: Any) -> "pl.DataFrame":
@@ -29,6 +36,8 @@ class Report:
     """One experiment under one suite. Printing it gives the terminal report."""
 
     findings: Findings
+    folder: Folder | None = None
+    """The store, from which a page takes the events that verdicts cite."""
 
     @property
     def experiment(self) -> str:
@@ -52,6 +61,16 @@ class Report:
         return frame(self.findings.cases)
 
     @property
+    def arms(self) -> "pl.DataFrame":
+        """Each arm's score and reliability, and its cost, tokens, time and turns per run and per success."""
+        return frame(self.findings.arms)
+
+    @property
+    def deltas(self) -> "pl.DataFrame":
+        """Each arm less the baseline, for the suite, each case and each judge."""
+        return frame(masked([one._asdict() for one in self.findings.deltas.scores]))
+
+    @property
     def problems(self) -> "pl.DataFrame":
         """Verdicts that failed, are missing or are errors, with their reasons."""
         return frame(masked(self.findings.problems))
@@ -59,6 +78,14 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """What `--format json` prints."""
         return summary(self.findings)
+
+    def render(self, format: str = "terminal") -> str:
+        """What `--format` prints: terminal, json, markdown or junit."""
+        if format == "json":
+            return to_json(self.to_dict(), indent=2) + "\n"
+        if format not in _WRITERS:
+            raise RejudgeError(f"There is no report format '{format}'. {suggest(format, ['json', *_WRITERS])}")
+        return str(import_module(f"rejudge.reports.{_WRITERS[format]}").render(self.findings))
 
     def __repr__(self) -> str:
         return click.unstyle(terminal.render(self.findings))
@@ -100,6 +127,28 @@ class Flips:
 
     def __repr__(self) -> str:
         return click.unstyle(history.render_flips(self.table))
+
+
+@dataclass(frozen=True, repr=False)
+class Moves:
+    """Cases that moved between two experiments. Printing it lists them, the furthest fallen first."""
+
+    table: pa.Table
+    before: str
+    after: str
+
+    @property
+    def rows(self) -> "pl.DataFrame":
+        return frame(self.table)
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    def render(self) -> str:
+        return terminal.laid_out([comparison.moves(self.table, self.before, self.after)])
+
+    def __repr__(self) -> str:
+        return click.unstyle(self.render())
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import pairwise
 from typing import Any, NoReturn
 
 import click
@@ -20,6 +21,13 @@ BAD_INPUT, INTERRUPTED = 2, 130
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """The level after --confidence may be left out, and then a path that follows is not one."""
+        for index, (given, following) in enumerate(pairwise(args)):
+            if given == "--confidence" and not following.replace(".", "", 1).isdigit():
+                args[index] = "--confidence=0.95"
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         """Status 1 means a failed gate, so nothing else may end with it, as click's own errors and crashes would."""

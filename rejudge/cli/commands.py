@@ -73,13 +73,21 @@ def report(suite: str | None, store: str | None, format: str, output: str | None
 @click.command()
 @click.argument("suite")
 @click.option("--judge", metavar="NAME", help="Only this judge's last change.")
+@click.option(
+    "--experiments", nargs=2, metavar="A B", help="List the cases that moved from A, which may be a branch, to B."
+)
 @options.formats("table", "json", "csv")
 @options.store
-def diff(suite: str, judge: str | None, format: str, store: str | None) -> None:
+def diff(suite: str, judge: str | None, experiments: tuple[str, str] | None, format: str, store: str | None) -> None:
     """List the verdicts that flipped with the last change to a judge, a key or a reader."""
     from rejudge.cli import console
 
-    console.print_flips(rejudge.open(store).diff(suite, judge=judge).table, format)
+    if experiments is None:
+        return console.print_flips(rejudge.open(store).diff(suite, judge=judge).table, format)
+    if judge is not None:
+        raise click.UsageError("Give --judge or --experiments, not both.")
+    moves = rejudge.open(store).diff_experiments(suite, *experiments)
+    return click.echo(moves.render(), nl=False) if format == "table" else console.print_rows(moves.table, format)
 
 
 @click.command()

@@ -12,8 +12,8 @@ from rejudge.api.results import Calibration, Report
 from rejudge.judges.judging import Judged
 from rejudge.judges.model.asking import Forecast
 from rejudge.masking import masked
-from rejudge.reports import history, terminal
-from rejudge.reports.rows import to_json, write_rows
+from rejudge.reports import history
+from rejudge.reports.rows import write_rows
 from rejudge.reports.text import coloured, one_line
 from rejudge.schemas.verdict import STATUSES
 from rejudge.wording import count, some
@@ -120,7 +120,7 @@ def print_calibration(calibration: Calibration, format: str) -> None:
 
 
 def print_report(report: Report, format: str, output: str | None) -> None:
-    text = to_json(report.to_dict(), indent=2) + "\n" if format == "json" else terminal.render(report.findings)
+    text = report.render(format)
     if output is None:
         click.echo(text, nl=False)
         return

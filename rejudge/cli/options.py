@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+_REPORTS = ("table", "json", "markdown", "junit")
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -32,7 +33,11 @@ ingesting = _together(
 )
 comparing = _together(
     click.option("--baseline", metavar="ARM", help="The arm that is only for comparison, and is not gated."),
-    click.option("--against", metavar="NAME", help="The experiment that pairwise judges compare runs with."),
+    click.option(
+        "--against",
+        metavar="NAME|BRANCH",
+        help="Fail on a regression from this experiment, or a branch's newest complete one.",
+    ),
     click.option("--no-llm", is_flag=True, default=None, help="Ask no model, and gate on the verdicts there are."),
 )
 judging = _together(
@@ -44,6 +49,17 @@ judging = _together(
 )
 reporting = _together(
     click.option("--threshold", type=float, metavar="X", help="The score, from 0 to 1, that every case needs."),
-    click.option("--format", type=click.Choice(["table", "terminal", "json"]), default="table", metavar="[table|json]"),
+    click.option("--min-delta", type=float, metavar="X", help="The least Δ over the baseline that each arm needs."),
+    click.option(
+        "--confidence",
+        type=float,
+        is_flag=False,
+        flag_value=0.95,
+        metavar="[LEVEL]",
+        help="Gate on the ends of intervals, at 0.95 or LEVEL, and not on means.",
+    ),
+    click.option(
+        "--format", type=click.Choice([*_REPORTS, "terminal", "md"]), default="table", metavar=f"[{'|'.join(_REPORTS)}]"
+    ),
     click.option("-o", "--output", metavar="FILE", help="Write the report to a file."),
 )

@@ -1,21 +1,57 @@
-"""Which runs and verdicts of an experiment count, and as what: the tables `reported` and `counted`."""
+"""Which runs and verdicts of an experiment count, and as what: the tables `reported`, `absent_runs` and `counted`."""
 
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from rejudge.judges.definition import NEEDS_MODEL
+from rejudge.schemas.tables import INT, TEXT, table_of
 from rejudge.store.database import Database
 
+_ABSENT = table_of(case_id=TEXT, arm=TEXT, trial=INT)
 
-def keep_reported(db: Database, experiment_id: str, only_runs: Sequence[str] | None) -> None:
-    db.load_keys("only_runs", only_runs or ())
+
+@dataclass(frozen=True)
+class Only:
+    """Narrows a report to some of its experiment's runs."""
+
+    runs: Sequence[str] | None = None
+    arms: Sequence[str] = ()
+    models: Sequence[str] = ()
+    categories: Sequence[str] = ()
+
+    @property
+    def narrows(self) -> bool:
+        return self.runs is not None or bool(self.arms or self.models or self.categories)
+
+
+def keep_reported(db: Database, experiment_id: str, only: Only) -> None:
+    db.load_keys("only_runs", only.runs or ())
+    wanted = {name: list(values) for name, values in asdict(only).items() if values and name != "runs"}
+    columns = {"arms": "arm", "models": "model", "categories": "category"}
+    conditions = [f"{columns[name]} IN ${name}" for name in wanted]
+    conditions += ["run_id IN (FROM only_runs)"] * (only.runs is not None)
     db.keep(
         "reported",
-        """SELECT run_id, case_id, arm, trial, attempt, outcome, failure_code, stop_reason, cost_usd, damage,
-            reading_id, batch_size, attempt = max(attempt) OVER (PARTITION BY case_id, arm, trial) AS is_last
-        FROM suite_members WHERE experiment_id = $id AND ($all OR run_id IN (FROM only_runs))""",
+        f"""SELECT run_id, case_id, arm, trial, attempt, outcome, failure_code, stop_reason, model, damage, reading_id,
+            cost_usd, tokens, duration_ms, turns, batch_size, task_hash, category,
+            attempt = max(attempt) OVER (PARTITION BY case_id, arm, trial) AS is_last
+        FROM suite_members JOIN tied USING (run_id) WHERE {" AND ".join(["experiment_id = $id", *conditions])}""",
         id=experiment_id,
-        all=only_runs is None,
+        **wanted,
     )
+
+
+def planned_but_absent(db: Database, experiment_id: str) -> list[dict[str, Any]]:
+    return db.dicts(
+        """FROM (SELECT unnest(plan, recursive := true) FROM live.experiment_facts WHERE experiment_id = $id)
+        ANTI JOIN reported USING (case_id, arm, trial) ORDER BY ALL""",
+        id=experiment_id,
+    )
+
+
+def keep_absent(db: Database, absent: Sequence[dict[str, Any]]) -> None:
+    db.load("absent_runs", _ABSENT.from_dicts(absent))
 
 
 def keep_counted(db: Database, baseline: str | None, no_llm: bool) -> None:
@@ -27,7 +63,9 @@ def keep_counted(db: Database, baseline: str | None, no_llm: bool) -> None:
     db.keep(
         "counted",
         """WITH judged AS (
-            SELECT r.*, s.* EXCLUDE (run_id), engine, weight, with_only, is_leak_check, low, high
+            SELECT run_id, case_id, task_hash, arm, trial, outcome, stop_reason, batch_size,
+                s.* EXCLUDE (run_id, judge_version, revision, case_version, partner),
+                engine, weight, with_only, is_leak_check, low, high
             FROM reported r JOIN standing s USING (run_id) JOIN suite_judges j USING (slot)
             WHERE is_last AND outcome <> 'dry_run'
                 AND NOT ($no_llm AND engine IN $unasked AND coalesce(status = 'error', true))
@@ -56,4 +94,56 @@ def keep_counted(db: Database, baseline: str | None, no_llm: bool) -> None:
         baseline=baseline or "",
         no_llm=no_llm,
         unasked=[*NEEDS_MODEL, "reward"],
+    )
+
+
+def keep_run_scores(db: Database, name: str = "run_scores", verdicts: str = "counted") -> None:
+    """A row for each trial, absent ones too. `x` is the weighted share of its pass/fail judges that passed.
+
+    `worst` and `best` are what that could be once all is known.
+    """
+    db.keep(
+        name,
+        f"""WITH weighed AS (
+            SELECT run_id, coalesce(sum(weight) FILTER (status = 'pass'), 0) AS won,
+                coalesce(sum(weight) FILTER (status = 'fail'), 0) AS lost,
+                coalesce(sum(weight) FILTER (coalesce(status IN ('error', 'missing'), true) AND low IS NULL), 0) AS open
+            FROM {verdicts} GROUP BY run_id)
+        SELECT run_id, case_id, task_hash, arm, trial, outcome, failure_code, model, category, 1 / batch_size AS share,
+            if(outcome = 'completed', won / nullif(won + lost, 0), NULL) AS x,
+            if(outcome = 'completed', won / nullif(won + lost + open, 0), 0) AS worst,
+            if(outcome = 'completed', (won + open) / nullif(won + lost + open, 0), 1) AS best,
+            0.0::DOUBLE AS bottom, 1.0::DOUBLE AS top
+        FROM reported LEFT JOIN weighed USING (run_id) WHERE is_last AND outcome <> 'dry_run'
+        UNION ALL BY NAME
+        SELECT a.*, task_hash, 'absent' AS outcome, 1 AS share, 0 AS worst, 1 AS best, 0 AS bottom, 1 AS top
+        FROM absent_runs a LEFT JOIN (FROM suite_cases WHERE current) USING (case_id)""",
+    )
+
+
+def judge_values(verdicts: str = "counted") -> str:
+    """A query like `run_scores` with a row for each verdict that is, or could still become, a number."""
+    return f"""SELECT judge, case_id, task_hash, arm, 1 / batch_size AS share,
+        if(outcome = 'completed', value, NULL) AS x,
+        if(status = 'scored' AND engine <> 'pairwise' OR low IS NOT NULL AND value IS NULL, low, 0) AS bottom,
+        if(status = 'scored' AND engine <> 'pairwise' OR low IS NOT NULL AND value IS NULL, high, 1) AS top,
+        coalesce(x, bottom) AS worst, coalesce(x, top) AS best
+    FROM {verdicts} WHERE if(outcome = 'completed', value IS NOT NULL OR coalesce(status IN ('error', 'missing'), true),
+        by_case IS NOT true)"""
+
+
+def keep_values(db: Database, name: str, scores: str = "run_scores", verdicts: str = "counted") -> None:
+    """All that two arms or experiments are compared on. Its `key` is a scope and a name."""
+    columns = "arm, case_id, task_hash, x, worst, best, share, bottom, top"
+    db.keep(
+        name,
+        f"""SELECT ('suite', '') AS key, {columns} FROM {scores}
+        UNION ALL SELECT ('case', case_id), {columns} FROM {scores}
+        UNION ALL SELECT ('judge', judge), {columns}
+        FROM ({judge_values(f"(FROM {verdicts} WHERE engine <> 'pairwise' AND NOT is_leak_check)")})
+        UNION ALL SELECT ('judge', judge), arm, case_id, task_hash, NULL, coalesce(low, 0), coalesce(high, 1), 1,
+            coalesce(low, 0), coalesce(high, 1)
+        FROM {scores} JOIN (SELECT DISTINCT judge, case_id, low, high FROM {verdicts}
+            WHERE engine <> 'pairwise' AND NOT is_leak_check AND by_case IS NOT true) USING (case_id)
+        WHERE outcome = 'absent'""",
     )

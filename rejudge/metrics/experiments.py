@@ -8,6 +8,10 @@ from rejudge.errors import RejudgeError, suggest
 from rejudge.store.database import Database
 
 
+class NoRivalError(RejudgeError):
+    """What `--against` names is not in the store, as on a project's first night."""
+
+
 @dataclass(frozen=True)
 class Chosen:
     others: int
@@ -17,18 +21,19 @@ class Chosen:
     location: str
     left_out: list[dict[str, Any]]
     threshold: float | None
+    branch: str | None = None
     successor: str | None = None
     """A newer experiment that was given the same name."""
 
 
-def choose_experiment(db: Database, among: Collection[str], name: str | None, picked: bool) -> Chosen:
-    """The one with this name or id, else the newest by its runs' start.
+def newest_first(db: Database, among: Collection[str], picked: bool = False) -> list[Chosen]:
+    """By their runs' start.
 
     Where a condition `picked` the suite's runs, an experiment with none of them is not the suite's newest.
     """
     db.load_keys("among", among)
     rows = db.rows(
-        """SELECT experiment_id, name, location, left_out, threshold FROM (
+        """SELECT experiment_id, name, location, left_out, threshold, branch FROM (
             SELECT *, regexp_replace(name, '(iteration-\\d+)?(@\\d+)?$', '') AS label,
                 regexp_replace(location, 'iteration-\\d+$', '') AS place FROM live.experiment_facts
             SEMI JOIN among ON key = experiment_id) e
@@ -40,11 +45,48 @@ def choose_experiment(db: Database, among: Collection[str], name: str | None, pi
             placed_at DESC, name DESC""",
         picked=picked,
     )
+    return [Chosen(0, *row) for row in rows]
+
+
+def choose_experiment(db: Database, among: Collection[str], name: str | None, picked: bool) -> Chosen:
+    """The one with this name or id, else the newest."""
+    every = newest_first(db, among, picked)
     if name is None:
-        return Chosen(len(rows) - 1, *rows[0])
+        return replace(every[0], others=len(every) - 1)
+    if (named := _named(every, name)) is None:
+        raise RejudgeError(f"There is no experiment '{name}' here. {suggest(name, [one.name for one in every])}")
+    later = (one.name for one in every[: every.index(named)] if one.name.rpartition("@")[0] == name)
+    return replace(named, successor=next(later, None))
+
+
+def choose_rival(db: Database, among: Collection[str], name: str, chosen: str) -> Chosen | None:
+    """The experiment of that name, else that branch's newest complete one, if it has one beside the `chosen` id."""
+    every = newest_first(db, among)
+    on_branch = [one for one in every if one.branch == name]
+    named = _named(every, name)
+    if named and named.experiment_id != chosen and named not in on_branch:
+        return named
+    if not named and not on_branch:
+        known = dict.fromkeys(filter(None, (label for one in every for label in (one.name, one.branch))))
+        raise NoRivalError(f"The suite has no experiment or branch '{name}'. {suggest(name, known)}")
+    if not on_branch:
+        raise RejudgeError(f"--against {name} is the experiment being reported on. Name another, or a branch.")
+    whole = (one for one in on_branch if one.experiment_id != chosen and not one.left_out)
+    return next((one for one in whole if _is_complete(db, one.experiment_id)), None)
+
+
+def _named(every: list[Chosen], name: str) -> Chosen | None:
     # Another suite's folder may have taken the plain name first.
-    exact = [row for row in rows if name in row[:2]] or [row for row in rows if row[1].rpartition("@")[0] == name]
-    if not exact:
-        raise RejudgeError(f"There is no experiment '{name}' here. {suggest(name, [row[1] for row in rows])}")
-    later = (row[1] for row in rows[: rows.index(exact[0])] if row[1].rpartition("@")[0] == name)
-    return replace(Chosen(0, *exact[0]), successor=next(later, None))
+    exact = [one for one in every if name in (one.experiment_id, one.name)]
+    return next(iter(exact or [one for one in every if one.name.rpartition("@")[0] == name]), None)
+
+
+def _is_complete(db: Database, experiment_id: str) -> bool:
+    """Whether every trial that was planned or begun has completed."""
+    return not db.rows(
+        """WITH own AS (SELECT case_id, arm, trial, outcome FROM suite_members WHERE experiment_id = $id)
+        FROM (SELECT unnest(plan, recursive := true) FROM live.experiment_facts WHERE experiment_id = $id
+            UNION ALL SELECT case_id, arm, trial FROM own)
+        ANTI JOIN (FROM own WHERE outcome = 'completed') USING (case_id, arm, trial) LIMIT 1""",
+        id=experiment_id,
+    )

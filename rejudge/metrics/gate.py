@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass, field, replace
 
+from rejudge.metrics.intervals import Cell, Sample
+from rejudge.metrics.sureness import TOLERANCE, Decision, Sureness
 from rejudge.metrics.tallies import Tally
 from rejudge.schemas.suite import Judge, Threshold
 from rejudge.wording import count, percent
 
-Decision = Literal["pass", "fail", "inconclusive"]
+__all__ = ["EXIT_STATUS", "TOLERANCE", "Check", "Decision", "Gaps", "Gate", "decide"]
 EXIT_STATUS: dict[Decision, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 _WORST_FIRST: tuple[Decision, ...] = ("fail", "inconclusive", "pass")
-TOLERANCE = 1e-9
+_BY_MEANS = Sureness()
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,18 @@ class Check:
     """One threshold, on one arm."""
 
     judge: str | None
-    """None for the threshold that every case must reach."""
+    """None for a threshold on the cases, or on the suite as a whole."""
     arm: str
     threshold: str
     required: float
     decision: Decision
     reason: str
+    cases: tuple[str, ...] = ()
+    """Those that it did not hold for, where it is about single cases."""
+
+    @property
+    def subject(self) -> str:
+        return self.judge or ("cases" if self.threshold.startswith("case_") else self.threshold.replace("_", " "))
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,8 @@ class Gate:
     decision: Decision
     reasons: list[str]
     checks: list[Check]
+    advice: list[str] = field(default_factory=list)
+    """What to mend, where unknowns leave it inconclusive."""
 
 
 @dataclass(frozen=True)
@@ -53,20 +62,21 @@ def decide(
     thresholds: Mapping[str, Threshold],
     tallies: Sequence[Tally],
     gaps: Gaps,
-    on_cases: Sequence[Check] = (),
+    others: Sequence[Check] = (),
+    sureness: Sureness = _BY_MEANS,
 ) -> Gate:
-    """`tallies` are those of the arms that are gated."""
+    """`tallies` are those of the arms that are gated, and `others` the checks that are not read off them."""
     specs = {judge.name: judge for judge in judges}
     checks = [
         check
         for tally in tallies
         if tally.judge in thresholds
-        for check in _checks(specs[tally.judge], thresholds[tally.judge], tally, gaps)
+        for check in _checks(specs[tally.judge], thresholds[tally.judge], tally, gaps, sureness)
     ]
-    checks = sorted([*on_cases, *checks], key=lambda check: _WORST_FIRST.index(check.decision))
+    checks = sorted([*others, *checks], key=lambda check: _WORST_FIRST.index(check.decision))
     several_arms = len({tally.arm for tally in tallies}) > 1
     findings: list[tuple[Decision, str]] = [
-        (check.decision, f"{check.judge or 'cases'}{f' ({check.arm})' if several_arms else ''}: {check.reason}")
+        (check.decision, f"{check.subject}{f' ({check.arm})' if several_arms else ''}: {check.reason}")
         for check in checks
         if check.decision != "pass"
     ]
@@ -74,7 +84,7 @@ def decide(
         findings.append(("inconclusive", f"the experiment is not whole: {count(gaps.left_out, 'file')} left out"))
     if gaps.lone_baseline:
         findings.append(("inconclusive", f"only the baseline arm, {gaps.lone_baseline}, has any runs"))
-    if not thresholds and not on_cases:
+    if not thresholds and not others:
         findings += (("inconclusive", reason) for reason in _unknowns_without_thresholds(tallies, gaps))
     reached = {"pass", *(decision for decision, _ in findings)}
     decision = next(decision for decision in _WORST_FIRST if decision in reached)
@@ -99,18 +109,19 @@ def _unknowns_without_thresholds(tallies: Sequence[Tally], gaps: Gaps) -> Iterat
             yield f"the suite has no thresholds, so it cannot pass with {unknowns}"
 
 
-def _checks(judge: Judge, threshold: Threshold, tally: Tally, gaps: Gaps) -> Iterator[Check]:
-    for name, required in threshold.model_dump(exclude_none=True).items():
+def _checks(judge: Judge, threshold: Threshold, tally: Tally, gaps: Gaps, sureness: Sureness) -> Iterator[Check]:
+    forgiven = _forgivable(tally, threshold.max_error_rate)
+    for name, required in threshold.model_dump(exclude_none=True, exclude={"min_delta"}).items():
         if name == "min_win_rate" and judge.kind != "pairwise":
             outcome: tuple[Decision, str] = ("inconclusive", "min_win_rate checked nothing: it compares no pairs")
         elif name == "min_win_rate":
-            as_passes = replace(tally, passed=tally.wins, failed=tally.numbers - tally.wins, numbers=0)
-            decision, reason = _minimum(judge, as_passes, required, True, threshold.max_error_rate, gaps)
+            as_passes = replace(tally, passed=tally.wins, failed=tally.numbers - tally.wins, numbers=0, sample=None)
+            decision, reason = _minimum(judge, as_passes, required, True, forgiven, gaps, sureness)
             outcome = decision, reason.replace(" passed ", " won ")
         elif name == "max_error_rate":
             outcome = _error_rate(tally, required)
         else:
-            outcome = _minimum(judge, tally, required, name == "min_pass_rate", threshold.max_error_rate, gaps)
+            outcome = _minimum(judge, tally, required, name == "min_pass_rate", forgiven, gaps, sureness)
         yield Check(tally.judge, tally.arm, name, required, *outcome)
 
 
@@ -129,7 +140,7 @@ def _error_rate(tally: Tally, allowed: float) -> tuple[Decision, str]:
 
 
 def _minimum(
-    judge: Judge, tally: Tally, required: float, is_rate: bool, max_error_rate: float | None, gaps: Gaps
+    judge: Judge, tally: Tally, required: float, is_rate: bool, forgiven: int, gaps: Gaps, sureness: Sureness
 ) -> tuple[Decision, str]:
     absent = gaps.absent.get(tally.arm, 0)
     n, total = (tally.passed + tally.failed, float(tally.passed)) if is_rate else (tally.n, tally.total)
@@ -140,7 +151,7 @@ def _minimum(
             return "inconclusive", f"{'min_pass_rate' if is_rate else 'min_mean'} checked nothing: it gives {advice}"
         return "inconclusive", f"nothing was checked: {_why_nothing(tally, absent)}"
 
-    broken = max(0, tally.errors + tally.missing - _forgivable(tally, max_error_rate))
+    broken = max(0, tally.errors + tally.missing - forgiven)
     unknown = broken + unusable + tally.unjudged + tally.failed_runs + absent + gaps.left_out
     low, high = (0.0, 1.0) if is_rate or not tally.numbers else judge.score_range or (-math.inf, math.inf)
     worst, best = ((total + unknown * end) / (n + unknown) if unknown else total / n for end in (low, high))
@@ -148,14 +159,24 @@ def _minimum(
         stated = f"{tally.passed} of {n} passed ({percent(total / n, required)}), needs {percent(required)}"
     else:
         stated = f"the mean of {n} is {total / n:.4g}, needs {required:g}"
-    if worst >= required - TOLERANCE:
-        return "pass", stated
-    if best < required - TOLERANCE:
-        return "fail", stated
     errors = min(broken, tally.errors)
     unknowns = _listed(errors, broken - errors, tally.unjudged, tally.failed_runs, absent, gaps.left_out, unusable)
-    hint = "" if math.isfinite(low) else " (a score_range would bound them)"
-    return "inconclusive", f"{stated}; {unknowns} could change that{hint}"
+    if worst < required - TOLERANCE <= best:
+        hint = "" if math.isfinite(low) else " (a score_range would bound them)"
+        return "inconclusive", f"{stated}; {unknowns} could change that{hint}"
+    # No interval ever reaches the end of its scale, so a threshold there is read off the mean.
+    if sureness.confidence is None or not low < required < high:
+        return "pass" if worst >= required - TOLERANCE else "fail", stated
+    known = tally.sample if tally.sample and not unusable else Sample(((1, Cell(n, total, total, n)),), by_case=False)
+    if known.scale.bottom == known.scale.top:
+        return "inconclusive", f"{stated}; its values are all alike, and have no interval without a score_range"
+    decision = sureness.decide(known.plus(unknown, low), known.plus(unknown, high), required)
+    stated += f"; {sureness.stated(known)}"
+    if decision != "inconclusive":
+        return decision, stated
+    if sureness.decide(known, known, required) != "inconclusive":
+        return decision, f"{stated}; {unknowns} could change that"
+    return decision, f"{stated}: {sureness.more_trials(known, required)}"
 
 
 def _why_nothing(tally: Tally, absent: int) -> str:

@@ -13,7 +13,7 @@ def about_runs(db: Database) -> Iterator[str]:
             list_sort(list(DISTINCT case_id) FILTER (task_hash IS NULL)),
             count(*) FILTER (outcome = 'dry_run'), count(DISTINCT case_id) FILTER (task_hash IS NOT NULL),
             (SELECT count(*) FROM suite_cases WHERE current)
-        FROM reported JOIN tied USING (run_id)"""
+        FROM reported JOIN (SELECT run_id, current_task FROM tied) USING (run_id)"""
     )
     if damaged:
         yield f"Some lines could not be read in the traces of {some(damaged)}. Their other events were judged."
@@ -31,18 +31,15 @@ def about_runs(db: Database) -> Iterator[str]:
 
 
 def about_verdicts(db: Database) -> Iterator[str]:
-    [(leaked, brushed, indicators)] = db.rows(
+    [(leaked, brushed)] = db.rows(
         """SELECT list_sort(list(DISTINCT case_id) FILTER (is_leak_check AND status = 'fail')),
-            list_sort(list(DISTINCT case_id) FILTER (is_leak_check AND status = 'pass' AND reason IS NOT NULL)),
-            list_sort(list(DISTINCT judge) FILTER (indicator))
-        FROM counted WHERE is_leak_check OR indicator"""
+            list_sort(list(DISTINCT case_id) FILTER (is_leak_check AND status = 'pass' AND reason IS NOT NULL))
+        FROM counted WHERE is_leak_check"""
     )
     if leaked:
         yield f"The agent saw the answer key in {some(leaked)}. Those runs pass no judge."
     if brushed:
         yield f"In {some(brushed)} the agent tried, listed or searched a file of the key, but saw no answer."
-    if indicators:
-        yield f"The baseline cannot pass {some(indicators)}, so these are indicators and are in no score."
     yield from _recorded_differently(db)
 
 

@@ -9,6 +9,7 @@ from rejudge.metrics.tallies import Tally
 
 
 def summary(findings: Findings) -> dict[str, Any]:
+    deltas, changes = findings.deltas, findings.changes
     data: dict[str, Any] = masked(
         {
             "suite": findings.suite,
@@ -18,7 +19,18 @@ def summary(findings: Findings) -> dict[str, Any]:
             "arms": findings.arms.to_pylist(),
             "judges": [_judge(tally) for tally in findings.tallies],
             "cases": findings.cases.to_pylist(),
-            "deltas": [],
+            "groups": [asdict(group) for group in findings.groups],
+            "passes": [asdict(one) for one in findings.passes],
+            "deltas": [one._asdict() for one in deltas.scores],
+            "usage_deltas": [one._asdict() for one in deltas.usage],
+            "excluded": [one._asdict() for one in deltas.excluded],
+            "unpaired": deltas.unpaired,
+            "against": changes
+            and {
+                "experiment": changes.against,
+                "deltas": [one._asdict() for one in changes.deltas],
+                "unpaired": changes.unpaired,
+            },
             "problems": findings.problems,
             "failed_runs": findings.failed_runs,
             "absent_runs": findings.absent,
@@ -31,12 +43,7 @@ def summary(findings: Findings) -> dict[str, Any]:
 
 
 def _judge(tally: Tally) -> dict[str, Any]:
-    counts = {
-        name: value for name, value in asdict(tally).items() if name not in ("judge", "arm", "total", "is_leak_check")
-    }
-    return {
-        "judge": tally.judge,
-        "arm": tally.arm,
-        "n": tally.n,
-        "mean": tally.mean,
-    } | counts
+    low, high = tally.interval
+    counts = ("passed", "failed", "numbers", "labels", "skipped", "missing", "errors", "unjudged", "failed_runs")
+    shown = ("judge", "arm", "n", "mean", *counts, "commonest_label", "wins")
+    return {name: getattr(tally, name) for name in shown} | {"low": low, "high": high}

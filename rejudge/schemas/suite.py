@@ -118,6 +118,7 @@ class Threshold(Model):
     min_pass_rate: Share | None = None
     min_mean: Number | None = None
     min_win_rate: Share | None = None
+    min_delta: Number | None = None
     max_error_rate: Share | None = None
 
 
@@ -134,6 +135,8 @@ class Defaults(Model):
     layout: str | None = None
     baseline: str | None = None
     threshold: Share | None = None
+    min_delta: Annotated[Number, Field(ge=-1, le=1)] | None = None
+    confidence: Annotated[Number, Field(ge=0.5, le=0.999)] | None = None
     trials: Annotated[int, Field(ge=1, le=1000)] | None = None
     no_llm: bool | None = None
     batch: bool | None = None

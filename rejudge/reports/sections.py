@@ -1,0 +1,57 @@
+"""What a report says, in order: the decision and its reasons first, then the figures, then the evidence."""
+
+from collections.abc import Iterator
+
+from rejudge.metrics.report import Findings
+from rejudge.reports import comparison, evidence, tables
+from rejudge.reports.blocks import Block, Heading, Line, mark_of, safe
+from rejudge.reports.text import coloured
+from rejudge.wording import count
+
+
+def sections(findings: Findings) -> list[Iterator[Block]]:
+    return [*answer(findings), *detail(findings)]
+
+
+def answer(findings: Findings) -> list[Iterator[Block]]:
+    parts = (_decision, comparison.with_baseline, comparison.since_earlier, tables.arms)
+    return [part(findings) for part in parts]
+
+
+def detail(findings: Findings) -> list[Iterator[Block]]:
+    figures = (tables.cases, tables.judges, tables.groups, tables.flaky_cases, comparison.left_out)
+    return [part(findings) for part in (*figures, evidence.problems, evidence.unfinished, _notes)]
+
+
+def _decision(findings: Findings) -> Iterator[Block]:
+    gate = findings.gate
+    subject = f"{safe(findings.suite)} on {safe(findings.experiment)}"
+    yield Heading(f"{coloured(gate.decision.upper(), gate.decision, bold=True)}  {subject}{_totals(findings)}")
+    failed = sum(check.decision == "fail" for check in gate.checks)
+    for index, reason in enumerate(gate.reasons):
+        yield Line(safe(reason), mark_of("fail" if index < failed else "inconclusive"))
+    yield from (Line(safe(step), "→") for step in gate.advice)
+    if gate.decision == "pass" and gate.checks:
+        held = safe(gate.checks[0].reason) if len(gate.checks) == 1 else f"{len(gate.checks)} thresholds held"
+        whose = f"{safe(gate.checks[0].judge)}: " if len(gate.checks) == 1 and gate.checks[0].judge else ""
+        yield Line(whose + held, mark_of("pass"))
+
+
+def _totals(findings: Findings) -> str:
+    arms = findings.arms.to_pylist()
+    if not arms:
+        return ""
+    lone = f", arm {safe(arms[0]['arm'])}" if len(arms) == 1 and arms[0]["arm"] != "default" else ""
+    done = f"{sum(arm['completed'] for arm in arms):,} of {count(sum(arm['runs'] for arm in arms), 'run')} completed"
+    if not (costs := [arm["cost_usd"] for arm in arms if arm["cost_usd"] is not None]):
+        return f"{lone}: {done}"
+    return f"{lone}: {done}, {'at least ' * any(arm['runs_without_cost'] for arm in arms)}${sum(costs):,.2f}"
+
+
+def _notes(findings: Findings) -> Iterator[Block]:
+    notes = findings.notes
+    if any(tally.unjudged for tally in findings.tallies):
+        notes = ["Some runs have no verdict from the judges as they stand. Run: rejudge judge SUITE", *notes]
+    if notes:
+        yield Heading("Notes")
+        yield from (Line(safe(note), "-") for note in notes)

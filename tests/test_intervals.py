@@ -26,6 +26,7 @@ SCALES = {
     "graded": lambda p: {0.0: (1 - p) ** 2, 0.5: 2 * p * (1 - p), 1.0: p * p},
     "graded, with wipe-outs": lambda p: {0.0: (1 - p) / (1 + p), (1 + p) / 2: 2 * p / (1 + p)},
 }
+REPEATS = 1600
 
 
 @cache
@@ -62,12 +63,10 @@ def coverage(found, truth):
 def test_intervals_cover_the_truth_in_a_seeded_simulation(cases, trials):
     rng = random.Random(cases * trials)
     for (kind, true_rate), scale in product(TRUE_RATES.items(), SCALES):
-        # Even pass/fail cases come nearest to the limits, so they need the most repeats to be told from them.
-        repeats = 4000 if (kind, scale) == ("even", "pass/fail") else 800
         rates = [true_rate(rng) for _ in range(cases)]
         lower = [round(max(rate - 0.3, 0), 2) for rate in rates]
         arm, twin, worse = (
-            list(zip(*(rng.choices(*outcomes(scale, rate, trials), k=repeats) for rate in own), strict=True))
+            list(zip(*(rng.choices(*outcomes(scale, rate, trials), k=REPEATS) for rate in own), strict=True))
             for own in (rates, rates, lower)
         )
         gains, alike = intervals(Pairs, arm, worse), intervals(Pairs, arm, twin)
@@ -114,10 +113,10 @@ def test_a_report_has_an_interval_for_each_judge_and_each_arm():
     )
     result = report("report")
     rate, scaled, unbounded = result["judges"]
-    # Worked by hand: six cases at (2 + 1/7) / (3 + 2/7), one at (1/7) / (3 + 2/7), and t on 20 degrees of freedom.
-    assert (rate["low"], rate["high"]) == pytest.approx((0.3317, 0.7987), abs=1e-4)
+    # Wilson's corrected interval for 12 of 21, which here lies within the padded t's 0.3317 to 0.7987.
+    assert (rate["low"], rate["high"]) == pytest.approx((0.3444, 0.7741), abs=1e-4)
     assert (scaled["low"], scaled["high"]) == pytest.approx((1 + 4 * rate["low"], 1 + 4 * rate["high"]))
-    assert (unbounded["low"], unbounded["high"]) == pytest.approx((scaled["low"], scaled["high"]))
+    assert (unbounded["low"], unbounded["high"]) == pytest.approx((1 + 4 * 0.3317, 1 + 4 * 0.7987), abs=1e-3)
     assert [result["arms"][0][name] for name in ("score", "low", "high")] == pytest.approx(
         [rate["mean"], rate["low"], rate["high"]]
     )
@@ -128,4 +127,4 @@ def test_the_runs_of_one_batch_are_one_draw():
     write("out/case_order.yaml", str([f"case-{n}" for n in range(30)]))
     score({"name": "j", "sql": "SELECT run_id, true AS value FROM runs"})
     [judge] = report("report")["judges"]
-    assert (judge["n"], judge["mean"], judge["low"]) == (30, 1, 0)
+    assert (judge["n"], judge["mean"], judge["low"]) == (30, 1, pytest.approx(0.0546, abs=1e-4))

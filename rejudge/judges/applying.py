@@ -112,6 +112,8 @@ def _stage_version(db: Database, suite: Suite, judges: tuple[ReadyJudge, ...], c
         "case_threshold": suite.case_threshold,
         "majority": suite.majority,
     }
+    if suite.tool_map:
+        rules["tools"] = suite.tool_map
     if suite.dual_gate:
         rules["dual_gate"] = suite.dual_gate.model_dump()
     version = id_of(listed, cases_hash, rules, [judge.spec.arm for judge in judges])[:12]

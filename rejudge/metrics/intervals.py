@@ -16,6 +16,8 @@ from rejudge.metrics.student import two_sided_t
 CONFIDENCE = 0.95
 # Extra trials at each end of the scale. In a difference, the shrinking of the two arms partly cancels.
 _PAD_MEAN, _PAD_ARM, _PAD_PAIRS = 1.0, 0.75, 0.5
+_MOST_DEGREES = 30
+"""Scores are lumpy and skewed, so even many trials do not earn a difference the normal curve's narrow tails."""
 
 
 class Interval(NamedTuple):
@@ -129,7 +131,7 @@ class Pairs:
         if 2 * single > self.cases and not (first.batched or second.batched):
             centre, variance = _between_cases(cells)
             degrees = 2 * self.cases - 2
-        margin = two_sided_t(max(round(degrees), 1), confidence) * math.sqrt(variance)
+        margin = two_sided_t(min(max(round(degrees), 1), _MOST_DEGREES), confidence) * math.sqrt(variance)
         mean = round(first.mean - second.mean, 12)
         low, high = min(centre - margin, mean), max(centre + margin, mean)
         if self.scale.bounded:

@@ -123,6 +123,8 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
     changes = regression.nothing_before(against, gated_arms) if against else None
     if rival:
         changes = regression.since_before(db, suite.name, rival.name, gated_arms, thresholds, sureness)
+    if changes and not changes.deltas and all(j.engine == "pairwise" or j.is_leak_check for j in applied.judges):
+        changes = None
     others = [*(case_checks(db, gated_arms, needs, sureness) if on_cases else ()), *deltas.checks]
     others += changes.checks if changes else ()
     gaps = _gaps(db, counted, chosen)

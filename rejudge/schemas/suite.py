@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from rejudge.schemas.capture import Capture
+from rejudge.schemas.capture import Capture, ToolRead
 
 if TYPE_CHECKING:
     from rejudge.schemas.work import Work
@@ -185,6 +185,7 @@ class Suite:
     hash_input: Callable[[bytes], tuple[Any, str]] | None = None
     """Turns a run's own copy of its input into the input and its `input_hash`."""
     capture: Capture = field(default_factory=Capture)
+    tool_map: tuple[ToolRead, ...] = ()
     runs: str | None = None
     defaults: Defaults = field(default_factory=Defaults)
     case_threshold: float | None = None

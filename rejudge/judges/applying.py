@@ -105,7 +105,7 @@ def _stage_links(db: Database, suite: Suite, link: Collection[str]) -> set[str]:
 
 def _stage_version(db: Database, suite: Suite, judges: tuple[ReadyJudge, ...], cases_hash: str) -> None:
     listed = [(judge.name, judge.version, judge.spec.kind, judge.spec.weight, judge.spec.cases) for judge in judges]
-    rules = {
+    rules: dict[str, object] = {
         "thresholds": {name: one.model_dump(exclude_none=True) for name, one in suite.thresholds.items()},
         "runs": suite.runs,
         "defaults": suite.defaults.model_dump(exclude_none=True),

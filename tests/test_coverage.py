@@ -75,24 +75,34 @@ def test_each_doc_has_its_use_and_last_use_with_no_suite():
 
 
 def test_a_file_is_known_however_it_was_reached_and_no_namesake_counts():
-    docs("README.md", "AGENTS.md", "pkg/README.md", "docs/index.md", "docs/far.md", "docs/cafe\u0301.md")
+    docs(
+        "README.md",
+        "AGENTS.md",
+        "pkg/README.md",
+        "docs/index.md",
+        "docs/far.md",
+        "docs/copied.md",
+        "docs/cafe\u0301.md",
+    )
     docs("skills/pdf/SKILL.md", "skills/pdf/forms.md", "skills/idle/SKILL.md", ".claude/commands/ship.md")
     Path("CLAUDE.md").symlink_to("AGENTS.md")
     outside = ["/usr/share/docs/index.md", "/ci/project/docs/far.md", "/home/me/.claude/skills/pdf/forms.md"]
     ran("below", "README.md", cwd="/ci/project/pkg", calls=[*map(read, outside), skill("kit:pdf"), skill("theirs")])
     ran("top", "CLAUDE.md", "vendor/README.md", "docs/caf\u00e9.md", cwd="/ci/project", calls=[skill("ship")])
-    ran("stranger", "README.md", cwd="/ci/other")
+    ran("stranger", "README.md", "docs/index.md", "lib/theirs.py", cwd="/ci/other", calls=[skill("ship")])
+    ran("guest", "README.md", cwd="/ci/customer", calls=[skill("pdf"), skill("theirs")])
+    ran("copy", "docs/copied.md", cwd="/tmp/workspace-1")
     rejudge("ingest", "out", status=0)
     assert {path for path, use in uses().items() if use == "never"} == {
         "README.md",
         "docs/index.md",
         "skills/idle/SKILL.md",
     }
-    assert "Left out: 1 run that began outside project (/ci/other)" in rejudge("coverage").out
+    assert "Left out: 1 run of other projects (/ci/other)" in rejudge("coverage").out
     assert uses("--experiment", "out")["README.md"] == "read"
     skills = {name: (row["path"], row["runs"]) for name, row in coverage("--list", "skills", by="skill").items()}
     assert skills == {
-        "pdf": ("skills/pdf/SKILL.md", 1),
+        "pdf": ("skills/pdf/SKILL.md", 2),
         "ship": (".claude/commands/ship.md", 1),
         "idle": ("skills/idle/SKILL.md", 0),
         "theirs": (None, 1),

@@ -62,7 +62,7 @@ class Survey:
         self._files = files = Inventory(db, folder, applied)
         self._sources = sources_in(files.repository, files.docs)
         arguments = matching_arguments(applied)
-        keep_runs(db, applied, files.top)
+        keep_runs(db, applied)
         keep_access(db, applied, files.top)
         files.keep(arguments)
         keep_touches(db, arguments["preloaded_files"])
@@ -72,7 +72,7 @@ class Survey:
 
     def cover(self, among: Among | None = None) -> Covered:
         db, among = self._db, among or Among()
-        notes = choose_runs(db, self._applied, among, self._files.top)
+        notes = choose_runs(db, self._applied, among, self._files)
         db.keep("cov_per_run", tables.PER_RUN)
         db.keep("cov_expected", tables.EXPECTED)
         [(runs, first, last)] = db.rows("SELECT count(*), min(ran_at), max(ran_at) FROM cov_chosen")

@@ -18,7 +18,7 @@ from rejudge.store.database import Database
 from rejudge.suites.project import Project
 from rejudge.suites.repository import ENTRY_POINTS, SKILL_FILE, Repository, doc_format, text_of, walk
 
-_FILES = table_of(path=TEXT, kind=TEXT, format=TEXT, skill=TEXT, present=BOOL, listed=BOOL)
+_FILES = table_of(path=TEXT, kind=TEXT, format=TEXT, skill=TEXT, published=BOOL, present=BOOL, listed=BOOL)
 _SPELLINGS = table_of(tail=TEXT, doc=TEXT, start=TEXT, plain=BOOL)
 _PAIRS = table_of(name=TEXT, path=TEXT)
 _SETUP = re.compile(r"/(commands|agents|rules|output-styles)(?=/)")
@@ -47,7 +47,8 @@ class Inventory:
         self._db.load("cov_files", _FILES.from_tuples(rows))
         self._db.load("cov_spellings", _SPELLINGS.from_tuples(list(self._spellings(paths))))
 
-    def _describe(self, path: str) -> tuple[str, str, str | None, str | None]:
+    def _describe(self, path: str) -> tuple[str, str, str | None, str | None, bool]:
+        """A skill is `published`, for use in any project, unless it is among this project's own settings."""
         name, format = path.rpartition("/")[2], doc_format(self.repository.prefix + path)
         home, part = self._skill_folder(path), self._part_of_setup(path)
         skill = Path(name).stem if part == "commands" else None if home is None else self._skills[home]
@@ -55,7 +56,8 @@ class Inventory:
             kind = "skill"
         else:
             kind = "entry_point" if part or path in self._autoloaded else "doc" if format else "file"
-        return _composed(path), kind, format, skill and _composed(skill)
+        published = bool(skill) and not re.search(r"(^|/)\.\w+/", self._from_top(path))
+        return _composed(path), kind, format, skill and _composed(skill), published
 
     def _part_of_setup(self, path: str) -> str | None:
         """`commands`, `agents` or the like, for a file in such a folder of a plugin or of an agent's settings."""

@@ -1,6 +1,5 @@
 """The runs that coverage is drawn from, and what they used."""
 
-import re
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -8,11 +7,12 @@ from pathlib import Path
 from rejudge.errors import RejudgeError, suggest
 from rejudge.judges.applying import Applied
 from rejudge.judges.standing import BASELINE_NAMES
+from rejudge.metrics.coverage.inventory import Inventory
+from rejudge.metrics.coverage.strangers import leave_out_strangers
 from rejudge.store.database import Database
 from rejudge.store.views import file_access_under
-from rejudge.suites.repository import text_of
 from rejudge.suites.tool_map import tool_map_in
-from rejudge.wording import count, some
+from rejudge.wording import count
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Among:
     """The name of a table in memory, with a column `run_id`."""
 
 
-def keep_runs(db: Database, applied: Applied | None, top: Path) -> None:
-    """`judged` runs are those that a miss can be held against. `local` ones are known to be of this project."""
+def keep_runs(db: Database, applied: Applied | None) -> None:
+    """`judged` runs are those that a miss can be held against."""
     keys = "suite_cases" if applied else "(FROM raw.cases LIMIT 0)"
     db.keep(
         "cov_cases",
@@ -50,15 +50,10 @@ def keep_runs(db: Database, applied: Applied | None, top: Path) -> None:
     )
     db.keep(
         "cov_runs",
-        """SELECT r.*, annotations, category, greatest(ran_at, called_at) AS active_at,
-            contains(concat(cwd, '/', project, '/'), '/' || $project || '/') AS local,
-            experiment_id IN (SELECT experiment_id FROM raw.suite_links l JOIN live.suite_facts s USING (suite)
-                WHERE location || '/' ^@ $top) AS linked
+        """SELECT r.*, annotations, category, greatest(ran_at, called_at) AS active_at
         FROM (FROM cov_members QUALIFY row_number() OVER (PARTITION BY run_id ORDER BY judged DESC, ran_at) = 1) r
         LEFT JOIN cov_cases USING (id)
         LEFT JOIN (SELECT run_id, max(timestamp) AS called_at FROM live.tool_calls c GROUP BY run_id) USING (run_id)""",
-        project=_project_name(top),
-        top=f"{top}/",
     )
 
 
@@ -70,12 +65,6 @@ def keep_access(db: Database, applied: Applied | None, folder: Path) -> None:
         f"""SELECT run_id, seq, agent_id, nfc_normalize(path) AS path, op, ok
         FROM {accesses} a SEMI JOIN cov_runs USING (run_id) WHERE op IN ('read', 'search', 'preload')""",
     )
-
-
-def _project_name(top: Path) -> str:
-    """A work tree goes by the name of its main checkout."""
-    main = re.search(r"([^/]+)/\.git/worktrees/", text_of(top / ".git"))
-    return main[1] if main else top.name
 
 
 def keep_uses(db: Database) -> None:
@@ -97,12 +86,12 @@ def keep_uses(db: Database) -> None:
     )
 
 
-def choose_runs(db: Database, applied: Applied | None, among: Among, top: Path) -> list[str]:
+def choose_runs(db: Database, applied: Applied | None, among: Among, files: Inventory) -> list[str]:
     """Keeps `cov_chosen`, and what today's cases expect, `cov_asked`. Gives a note on each kind of run left out."""
     _refuse_unknown(db, among)
     db.keep(
         "cov_chosen",
-        f"""SELECT * EXCLUDE (annotations) FROM cov_runs
+        f"""SELECT * EXCLUDE (annotations), false AS guest FROM cov_runs
         WHERE run_id IN (SELECT run_id FROM cov_members WHERE $experiment IN ('', experiment, experiment_id))
             AND $arm IN ('', arm) AND $model IN ('', model) AND $category IN ('', category)
             AND coalesce(active_at >= $since::TIMESTAMP, $since::TIMESTAMP IS NULL)
@@ -116,7 +105,7 @@ def choose_runs(db: Database, applied: Applied | None, among: Among, top: Path) 
     if applied:
         notes += _leave_out_baseline(db, applied.suite.defaults.baseline)
     elif not among.experiment:
-        notes += _leave_out_strangers(db, top)
+        notes += leave_out_strangers(db, files)
     [(runs, blind, unfinished)] = db.rows(
         """SELECT count(*), count(*) FILTER (NOT records_tools), count(*) FILTER (records_tools AND NOT judged)
         FROM cov_chosen"""
@@ -152,13 +141,3 @@ def _leave_out_baseline(db: Database, baseline: str | None) -> list[str]:
     return (
         [f"Left out: {count(len(gone), 'run')} of the baseline arm; see them with --arm {gone[0][0]}."] if gone else []
     )
-
-
-def _leave_out_strangers(db: Database, top: Path) -> list[str]:
-    """Another project's README.md is not this one's. With no run known to be of this project, all are taken to be."""
-    if not db.rows("FROM cov_runs WHERE local OR linked LIMIT 1"):
-        return []
-    gone = db.rows("DELETE FROM cov_chosen WHERE NOT (local OR linked) AND cwd IS NOT NULL RETURNING cwd")
-    places = some(sorted({cwd for (cwd,) in gone}), 2)
-    note = f"Left out: {count(len(gone), 'run')} that began outside {top.name} ({places}). --experiment takes them in."
-    return [note] if gone else []

@@ -6,7 +6,8 @@ USES = ("read", "preloaded", "searched", "unrecorded", "never")
 PER_RUN = """SELECT run_id, doc, case_id, judged, bool_or(op IN ('read', 'invoke')) AS read,
         bool_or(op = 'preload') AS preloaded, NOT (read OR preloaded) AS searched, max(used_at) AS used_at,
         min(seq) FILTER (op IN ('read', 'invoke')) AS read_at
-    FROM cov_uses JOIN cov_chosen USING (run_id) GROUP BY run_id, doc, case_id, judged"""
+    FROM cov_uses JOIN cov_chosen USING (run_id)
+    WHERE NOT guest OR doc IN (SELECT path FROM cov_files WHERE published) GROUP BY run_id, doc, case_id, judged"""
 
 EXPECTED = """SELECT f.*, c.case_id, w.path FROM cov_found f JOIN cov_chosen c USING (run_id)
     JOIN cov_wanted w USING (id, name)"""
@@ -28,7 +29,8 @@ DOCS = f"""SELECT path, kind, format, skill,
     WHERE listed OR u.runs > 0 ORDER BY list_position({list(USES)}, use), u.runs DESC NULLS LAST, path"""
 
 SKILLS = """WITH used AS (
-        SELECT run_id, skill, used_at, via FROM cov_skill_uses SEMI JOIN cov_chosen USING (run_id)
+        SELECT run_id, skill, used_at, via FROM cov_skill_uses JOIN cov_chosen USING (run_id)
+        WHERE NOT guest OR skill IN (SELECT skill FROM cov_files WHERE published)
         UNION ALL SELECT run_id, skill, used_at, 'read' FROM cov_per_run JOIN cov_files ON doc = path
         WHERE kind = 'skill' AND read AND (run_id, skill) NOT IN (SELECT (run_id, skill) FROM cov_skill_uses))
     SELECT skill, path, coalesce(runs, 0) AS runs, coalesce(via, []) AS via, last_used
@@ -85,7 +87,7 @@ CASES = f"""SELECT case_id, category, expected, coalesce(runs, 0) AS runs, found
 
 PATHS = """SELECT coalesce(route, []) AS route, count(*) AS runs,
         if(count(f.run_id) > 0, count(found_at), NULL) AS found_runs
-    FROM (FROM cov_chosen WHERE records_tools) LEFT JOIN (
+    FROM (FROM cov_chosen WHERE records_tools AND NOT guest) LEFT JOIN (
         SELECT run_id, list(doc ORDER BY read_at, doc)[:6] AS route FROM cov_per_run WHERE read GROUP BY run_id
     ) USING (run_id) LEFT JOIN cov_firsts f USING (run_id)
     GROUP BY 1 ORDER BY runs DESC, 1"""

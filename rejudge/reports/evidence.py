@@ -12,25 +12,36 @@ EXAMPLES = 3
 FEWEST_GROUPS, MOST_GROUPS = 3, 6
 
 
-def problems(findings: Findings) -> Iterator[Block]:
-    """Those that decided the gate come first."""
-    order = [tally.judge for tally in findings.tallies if tally.is_leak_check]
-    order += [check.judge for check in findings.gate.checks if check.decision != "pass" and check.judge]
-    deciding = set(order)
-    order += [tally.judge for tally in findings.tallies]
+def problem_groups(findings: Findings) -> dict[tuple[str, str], list[dict[str, Any]]]:
+    """By judge and status. Those that decided the gate come first."""
+    order = [*_deciding(findings), *(tally.judge for tally in findings.tallies)]
     groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for problem in sorted(findings.problems, key=lambda one: (order.index(one["judge"]), one["status"] != "fail")):
         if problem["arm"] in findings.gated_arms or problem["status"] != "fail":
             groups.setdefault((problem["judge"], problem["status"]), []).append(problem)
+    return groups
+
+
+def problem_title(findings: Findings, judge: str, status: str) -> str:
+    own = [tally for tally in findings.tallies if tally.judge == judge]
+    failed = sum(tally.failed for tally in own if tally.arm in findings.gated_arms)
+    totals = {"fail": failed, "error": sum(t.errors for t in own), "missing": sum(t.missing for t in own)}
+    what = {"fail": "failed", "error": "broke on", "missing": "had no evidence for"}[status]
+    return f"{safe(judge)} {what} {count(totals[status], 'run')}"
+
+
+def _deciding(findings: Findings) -> list[str]:
+    leak_checks = [tally.judge for tally in findings.tallies if tally.is_leak_check]
+    return [*leak_checks, *(one.judge for one in findings.gate.checks if one.decision != "pass" and one.judge)]
+
+
+def problems(findings: Findings) -> Iterator[Block]:
+    groups, deciding = problem_groups(findings), _deciding(findings)
     # Beside a comparison, which is the answer, only what decided the gate needs its evidence shown.
     fewest = 1 if findings.deltas.scores else FEWEST_GROUPS
     shown = min(max(sum(judge in deciding for judge, _ in groups), fewest), MOST_GROUPS)
     for (judge, status), group in list(groups.items())[:shown]:
-        own = [tally for tally in findings.tallies if tally.judge == judge]
-        failed = sum(tally.failed for tally in own if tally.arm in findings.gated_arms)
-        totals = {"fail": failed, "error": sum(t.errors for t in own), "missing": sum(t.missing for t in own)}
-        what = {"fail": "failed", "error": "broke on", "missing": "had no evidence for"}[status]
-        yield Heading(f"{safe(judge)} {what} {count(totals[status], 'run')}")
+        yield Heading(problem_title(findings, judge, status))
         yield from _examples(findings, group)
     if rest := list(dict.fromkeys(judge for judge, _ in list(groups)[shown:])):
         yield Line(dim(f"More under {safe(some(rest))}: --format json lists them."))

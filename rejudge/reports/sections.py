@@ -14,16 +14,24 @@ def sections(findings: Findings) -> list[Iterator[Block]]:
 
 
 def answer(findings: Findings) -> list[Iterator[Block]]:
-    parts = (_decision, comparison.with_baseline, comparison.since_earlier, tables.arms)
+    parts = (decision, comparison.with_baseline, comparison.since_earlier, tables.arms)
     return [part(findings) for part in parts]
 
 
 def detail(findings: Findings) -> list[Iterator[Block]]:
-    figures = (tables.cases, tables.judges, tables.groups, tables.flaky_cases, comparison.left_out)
-    return [part(findings) for part in (*figures, evidence.problems, evidence.unfinished, _notes)]
+    return [*figures(findings), evidence.problems(findings), *closing(findings)]
 
 
-def _decision(findings: Findings) -> Iterator[Block]:
+def figures(findings: Findings) -> list[Iterator[Block]]:
+    parts = (tables.cases, tables.judges, tables.groups, tables.flaky_cases, comparison.left_out)
+    return [part(findings) for part in parts]
+
+
+def closing(findings: Findings) -> list[Iterator[Block]]:
+    return [evidence.unfinished(findings), _notes(findings)]
+
+
+def decision(findings: Findings) -> Iterator[Block]:
     gate = findings.gate
     subject = f"{safe(findings.suite)} on {safe(findings.experiment)}"
     yield Heading(f"{coloured(gate.decision.upper(), gate.decision, bold=True)}  {subject}{_totals(findings)}")

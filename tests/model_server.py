@@ -6,6 +6,8 @@
 
 `answer` gets {model, system, text, images, schema, provider, batch, body, headers} and returns a JSON value or one of
 the faults below. `schema` is the one stated in the system text, so it is the same for every provider and format.
+In a conversation, `text` is the first message, `tools` the names offered, `step` the replies so far, and `results`
+what the tools gave.
 """
 
 import json
@@ -37,6 +39,20 @@ class Text:
 
 
 @dataclass
+class Calls:
+    """A reply that calls tools: pairs of a name and an input. OpenAI's gets a text input as its raw arguments."""
+
+    uses: list
+    text: str = ""
+    stop: str = "tool_use"
+
+
+def script(*replies):
+    """An `answer` that gives a conversation these replies in turn."""
+    return lambda request: replies[request["step"]]
+
+
+@dataclass
 class Body:
     """A 200 with exactly this body."""
 
@@ -56,7 +72,7 @@ REFUSAL = Text("", "refusal")
 MALFORMED = Text("I think it passed.")
 DROPPED = object()  # In a batch, an expired result.
 
-_FINISH_REASONS = {"end_turn": "stop", "refusal": "content_filter"}
+_FINISH_REASONS = {"end_turn": "stop", "refusal": "content_filter", "tool_use": "tool_calls"}
 
 
 class ModelServer:
@@ -149,14 +165,17 @@ class _Handler(BaseHTTPRequestHandler):
     def _ask(self, provider, body, batch=False):
         owner = self.server.owner
         system = body["messages"][0]["content"] if provider == "openai" else body["system"][0]["text"]
-        content = body["messages"][-1]["content"]
+        content = next(one["content"] for one in body["messages"] if one["role"] == "user")
         parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
         request = {
             "model": body["model"],
             "system": system,
             "text": "\n\n".join(part["text"] for part in parts if part["type"] == "text"),
             "images": [_image(part) for part in parts if part["type"] != "text"],
-            "schema": json.loads(system.rpartition("\n")[2]),
+            "schema": json.loads(system.rpartition("\n")[2]) if "JSON Schema:" in system else None,
+            "tools": [tool.get("function", tool)["name"] for tool in body.get("tools", ())],
+            "step": sum(one["role"] == "assistant" for one in body["messages"]),
+            "results": [*_results(body["messages"])],
             "provider": provider,
             "batch": batch,
             "body": body,
@@ -167,7 +186,7 @@ class _Handler(BaseHTTPRequestHandler):
         while isinstance(outcome, Delay):
             owner.closing.wait(outcome.seconds)
             outcome = outcome.then
-        is_fault = outcome is DROPPED or isinstance(outcome, Status | Text | Body)
+        is_fault = outcome is DROPPED or isinstance(outcome, Status | Text | Calls | Body)
         return request, outcome if is_fault else Text(json.dumps(outcome))
 
     def _batch_line(self, entry):
@@ -207,6 +226,18 @@ def _image(part):
     return media_type, b64decode(data)
 
 
+def _results(messages):
+    for message in messages:
+        if message["role"] == "tool":
+            yield message["content"]
+        elif isinstance(message["content"], list):
+            yield from (part["content"] for part in message["content"] if part["type"] == "tool_result")
+
+
+def _uses(request, reply):
+    return [(f"call_{request['step']}_{at}", *use) for at, use in enumerate(getattr(reply, "uses", ()))]
+
+
 def _error(status):
     kind = "invalid_request_error" if status.code == 400 else "api_error"
     return {"type": "error", "error": {"type": kind, "message": status.message}}
@@ -223,7 +254,8 @@ def _message(request, reply):
         "type": "message",
         "role": "assistant",
         "model": request["model"],
-        "content": [{"type": "text", "text": reply.text}],
+        "content": [{"type": "text", "text": reply.text}]
+        + [{"type": "tool_use", "id": id, "name": name, "input": input} for id, name, input in _uses(request, reply)],
         "stop_reason": reply.stop,
         "usage": {"input_tokens": tokens_in, "output_tokens": tokens_out},
     }
@@ -232,6 +264,9 @@ def _message(request, reply):
 def _chat_completion(request, reply):
     tokens_in, tokens_out = _tokens(request, reply)
     message = {"role": "assistant", "content": reply.text}
+    for id, name, input in _uses(request, reply):
+        function = {"name": name, "arguments": input if isinstance(input, str) else json.dumps(input)}
+        message.setdefault("tool_calls", []).append({"id": id, "type": "function", "function": function})
     return {
         "model": request["model"],
         "choices": [{"index": 0, "message": message, "finish_reason": _FINISH_REASONS.get(reply.stop, "length")}],

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, Protocol
+from typing import Any
 
 from rejudge.llm.questions import Image, Question
 from rejudge.masking import masked
@@ -17,8 +17,10 @@ REPLY_SECONDS = 600
 TOO_LONG = "the question is too long for the model"
 CUT_OFF = "the reply was cut off at its token limit"
 REFUSED = "the model refused to answer"
+BAD_TOOL_CALL = "the model called a tool with arguments that are no JSON object"
 
 _SAYS_TOO_LONG = re.compile(r"(?i)(prompt|input) is too long|context[ _](length|window|size|limit)")
+_LIMIT_AND_REQUESTED = re.compile(r"(?is)\blimit:? (\d[\d,]{0,14}).{0,100}?\brequested:? ~?(\d[\d,]{0,14})")
 _SAYS_NO_ACCESS = re.compile(
     r"(?i)credit balance|insufficient_quota|model_not_found|(invalid|unknown) model|model identifier|valid model id"
 )
@@ -62,10 +64,15 @@ class Completion:
     usage: Usage | None
     problem: str | None = None
     """Why the text is no answer, whatever it says."""
+    cost_usd: float | None = None
+    """Where it took several calls, whose usage cannot be priced as one."""
 
 
 class Fault(Enum):
     RATE_LIMITED = auto()
+    OVER_RATE = auto()
+    """One request is more than the rate limit ever allows, so waiting cannot help."""
+    TOO_LONG = auto()
     BUSY = auto()
     UNREACHABLE = auto()
     DROPPED = auto()
@@ -81,13 +88,6 @@ class CallError(Exception):
         self.fault, self.retry_after, self.status = fault, retry_after, status
 
 
-class Provider(Protocol):
-    formats: tuple[str, ...]
-    """Ways to ask for JSON, strictest first."""
-
-    def complete(self, prompt: Prompt, json_format: str) -> Completion: ...
-
-
 def status_error(status: int, body: str, headers: Mapping[str, str], key_name: str) -> CallError:
     detail = body
     with suppress(ValueError, LookupError, TypeError):
@@ -95,7 +95,9 @@ def status_error(status: int, body: str, headers: Mapping[str, str], key_name: s
         detail = parsed["message"] if "message" in parsed else parsed["error"]["message"]
     message = f"HTTP {status}: {detail}"
     if status == 413 or (status in (400, 422, 500) and _SAYS_TOO_LONG.search(body)):
-        return CallError(Fault.OTHER, f"{TOO_LONG} ({message})")
+        return CallError(Fault.TOO_LONG, f"{TOO_LONG} ({message})")
+    if status == 429 and _can_never_fit(body):
+        return CallError(Fault.OVER_RATE, f"the request is larger than your rate limit allows ({message})")
     if status in (401, 403):
         return CallError(Fault.NO_ACCESS, f"access was refused; check {key_name} ({message})")
     if status in (402, 404, 405) or status < 400 or (status < 500 and _SAYS_NO_ACCESS.search(body)):
@@ -131,6 +133,13 @@ def reading_body(body: object) -> Iterator[None]:
         yield
     except (ValueError, LookupError, TypeError, AttributeError):
         raise CallError(Fault.OTHER, f"the server's answer is not a model reply: {body}") from None
+
+
+def _can_never_fit(body: str) -> bool:
+    if not (numbers := _LIMIT_AND_REQUESTED.search(body)):
+        return "request too large" in body.lower()
+    limit, requested = (int(number.replace(",", "")) for number in numbers.groups())
+    return requested > limit
 
 
 def _retry_after(header: str) -> float | None:

@@ -1,7 +1,6 @@
 """Claude through the anthropic SDK: directly, on Bedrock or on Vertex."""
 
 import json
-from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -9,21 +8,14 @@ from typing import Any
 import anthropic
 
 from rejudge.llm import calls
-from rejudge.llm.calls import CallError, Completion, Fault, Prompt, Usage
-from rejudge.llm.questions import Image
+from rejudge.llm.calls import CallError, Completion, Fault, Prompt
+from rejudge.llm.messages import block, completion_of
 from rejudge.llm.routes import Route
 from rejudge.llm.schemas import is_object, names, nodes
+from rejudge.llm.turns import Result, Said, Talk, Turn, Use
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _KEY_NAMES = {"bedrock": "your AWS credentials", "vertex": "your Google credentials"}
-_STOPS = {
-    None: None,
-    "end_turn": None,
-    "stop_sequence": None,
-    "max_tokens": calls.CUT_OFF,
-    "refusal": calls.REFUSED,
-    "model_context_window_exceeded": f"{calls.TOO_LONG}: the reply was cut off",
-}
 
 
 class Claude:
@@ -44,21 +36,36 @@ class Claude:
                 self._messages = anthropic.Anthropic(**options).messages
 
     def complete(self, prompt: Prompt, json_format: str) -> Completion:
-        with self._translated():
-            body = self._messages.with_raw_response.create(**self.parameters(prompt, json_format)).http_response.text
+        body = self._post(self.parameters(prompt, json_format))
         with calls.reading_body(body):
-            return _completion(json.loads(body))
+            return completion_of(json.loads(body))
+
+    def take_turn(self, talk: Talk) -> Turn:
+        *earlier, last = map(_message, talk.history)
+        # Each request is the one before it and a little more, so all of it is marked for the cache.
+        last["content"][-1] |= _CACHED
+        tools = [{"name": name, "description": about, "input_schema": schema} for name, about, schema in talk.tools]
+        parameters = self._request(talk.system, [*earlier, last], talk.max_tokens)
+        parameters |= {"tools": tools} if tools else {}
+        parameters |= {"output_config": {"effort": talk.effort}} if talk.effort else {}
+        body = self._post(parameters)
+        with calls.reading_body(body):
+            return _turn(json.loads(body))
+
+    def _request(self, system: str, messages: list[dict[str, Any]], max_tokens: int) -> dict[str, Any]:
+        cached = [block(system) | _CACHED]
+        return {"model": self._route.model, "max_tokens": max_tokens, "system": cached, "messages": messages}
+
+    def _post(self, parameters: dict[str, Any]) -> str:
+        with self._translated():
+            body: str = self._messages.with_raw_response.create(**parameters).http_response.text
+            return body
 
     def parameters(self, prompt: Prompt, json_format: str) -> dict[str, Any]:
-        content = [_block(part) for part in prompt.content]
+        content = [block(part) for part in prompt.content]
         if prompt.repeats and content:
             content[-1] |= _CACHED
-        parameters = {
-            "model": self._route.model,
-            "max_tokens": prompt.max_tokens,
-            "system": [_block(prompt.system) | _CACHED],
-            "messages": [{"role": "user", "content": content}],
-        }
+        parameters = self._request(prompt.system, [{"role": "user", "content": content}], prompt.max_tokens)
         if json_format == "json_schema" and (schema := _enforceable(prompt.schema)):
             parameters["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         return parameters
@@ -89,13 +96,6 @@ class Claude:
             raise calls.transport_error(error) from None
 
 
-def _block(part: str | Image) -> dict[str, Any]:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
-    source = {"type": "base64", "media_type": part.media_type, "data": b64encode(part.data).decode()}
-    return {"type": "image", "source": source}
-
-
 def _enforceable(schema: dict[str, Any]) -> dict[str, Any] | None:
     """The API closes every object, which would silently force an open-ended map to be empty."""
     for node in nodes(schema):
@@ -108,21 +108,34 @@ def _enforceable(schema: dict[str, Any]) -> dict[str, Any] | None:
     return None
 
 
-def _completion(message: dict[str, Any]) -> Completion:
-    text = "".join(block["text"] for block in message["content"] if block["type"] == "text")
-    usage = None
-    if counts := message.get("usage"):
-        read, written = (int(counts.get(f"cache_{kind}_input_tokens") or 0) for kind in ("read", "creation"))
-        usage = Usage(int(counts["input_tokens"]) + read + written, int(counts["output_tokens"]), read, written)
-    stop = message.get("stop_reason")
-    return Completion(text, usage, _STOPS.get(stop, f"the model stopped early: {stop}"))
+def _message(entry: Said | Turn | list[Result]) -> dict[str, Any]:
+    if isinstance(entry, Turn):
+        return entry.message
+    if isinstance(entry, tuple):
+        return {"role": "user", "content": [block(part) for part in entry]}
+    results = [
+        {"type": "tool_result", "tool_use_id": one.id, "content": one.text, "is_error": one.is_error} for one in entry
+    ]
+    return {"role": "user", "content": results}
+
+
+def _turn(message: dict[str, Any]) -> Turn:
+    done = completion_of(message)
+    # A call that was cut off is not run, and the API refuses a call with no result, and a blank text.
+    blocks = [one for one in message["content"] if not (done.problem and one["type"] == "tool_use")]
+    blocks = [one for one in blocks if one["type"] != "text" or one["text"].strip()]
+    uses = tuple(Use(one["id"], one["name"], one["input"]) for one in blocks if one["type"] == "tool_use")
+    problem = done.problem if all(isinstance(use.input, dict) for use in uses) else calls.BAD_TOOL_CALL
+    thinking = "\n\n".join(one["thinking"] for one in blocks if one["type"] == "thinking")
+    sent_back = {"role": "assistant", "content": blocks or [block("(nothing)")]}
+    return Turn(done.text, thinking, () if problem else uses, done.usage, message.get("model"), problem, sent_back)
 
 
 def _batch_outcome(result: dict[str, Any]) -> Completion | CallError:
     try:
         with calls.reading_body(result):
             if result["type"] == "succeeded":
-                return _completion(result["message"])
+                return completion_of(result["message"])
             if result["type"] != "errored":
                 return CallError(Fault.OTHER, f"the batch ended without an answer: {result['type']}")
             if result["error"]["error"]["type"] == "invalid_request_error":

@@ -72,11 +72,11 @@ class Client:
         likely = worst = 0.0
         unpriced = set()
         for question, usage in zip(new, usages, strict=True):
-            route, batch = routes[question.model], self._settings.batch
+            route, batch = routes[question.model], self._is_batched(question)
             if (cost := costs.price(route, usage, batch)) is None:
                 unpriced.add(question.model)
             likely += cost or 0
-            worst += costs.price(route, costs.worst_usage(question), batch) or 0
+            worst += costs.worst_price(route, question, batch) or 0
         return Estimate(
             calls=len(new),
             stored=len(stored),
@@ -102,10 +102,13 @@ class Client:
                 wanted[key] = replace(first, run_ids=tuple(run_ids)) if others else first
         return stored, wanted
 
+    def _is_batched(self, question: Question) -> bool:
+        return self._settings.batch and question.inquiry is None
+
     def _check_batching(self, wanted: dict[str, Question]) -> None:
-        for model in sorted({question.model for question in wanted.values()}) if self._settings.batch else ():
+        for model in sorted({question.model for question in wanted.values() if self._is_batched(question)}):
             if (provider := route_of(model).provider) != "anthropic":
-                place = "an OpenAI-compatible endpoint" if provider == "openai" else provider.title()
+                place = "an OpenAI-compatible endpoint" if provider == "openai" else provider.replace("-", " ").title()
                 raise RejudgeError(f"--batch needs Anthropic's own API, but {model} goes to {place}. Drop --batch.")
 
     def _split_by_batch(self, wanted: dict[str, Question]) -> tuple[list[OpenBatch], list[Question]]:
@@ -126,5 +129,6 @@ class Client:
         resumed, new = self._split_by_batch(wanted)
         batches = Batches(self._ledger, wanted, self._notify)
         batches.resume(resumed)
-        yield from batches.submit(new) if self._settings.batch else ask_directly(self._ledger, new)
+        yield from batches.submit([question for question in new if self._is_batched(question)])
+        yield from ask_directly(self._ledger, [question for question in new if not self._is_batched(question)])
         yield from batches.collect()

@@ -8,8 +8,10 @@ from typing import Any
 from rejudge.llm.calls import Usage
 from rejudge.llm.questions import Question
 from rejudge.llm.routes import Route
+from rejudge.wording import count
 
-_PRICE_LISTS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google"}
+_PRICE_LISTS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google", "claude-code": "anthropic"}
+_INQUIRY_CALLS = 4
 
 
 def text_bytes(question: Question) -> int:
@@ -18,7 +20,15 @@ def text_bytes(question: Question) -> int:
 
 
 def likely_usage(question: Question) -> Usage:
-    return Usage(text_bytes(question) // 3 + 1600 * _images(question) + 50, min(question.max_tokens, 400))
+    tokens = text_bytes(question) // 3 + 1600 * _images(question) + 50
+    if question.inquiry:  # Each call repeats what was read before it: half of it all, on average.
+        return Usage(_INQUIRY_CALLS * (tokens + question.inquiry.size // 6), _INQUIRY_CALLS * 400)
+    return Usage(tokens, min(question.max_tokens, 400))
+
+
+def worst_price(route: Route, question: Question, batch: bool) -> float | None:
+    worst = price(route, worst_usage(question), batch)
+    return question.inquiry.most_usd if question.inquiry and worst is not None else worst
 
 
 def worst_usage(question: Question) -> Usage:
@@ -43,6 +53,13 @@ def price(route: Route, usage: Usage | None, batch: bool = False) -> float | Non
             priced = calc_price(PricedUsage(**asdict(usage)), route.model, price_context=context, **lookup)
             return float(priced.total_price)
     return None
+
+
+def spending(calls: int, usd: float, unpriced_calls: int) -> str:
+    made = count(calls, "model call")
+    if unpriced_calls == calls:
+        return f"{made}, of unknown cost"
+    return f"{made}, ${usd:,.4f}" + (f" without the {unpriced_calls:,} of unknown cost" if unpriced_calls else "")
 
 
 class Budget:

@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable
 from itertools import count
 from threading import Event
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
-from rejudge.llm.calls import CallError, Completion, Fault, Prompt, Provider
+from rejudge.llm.calls import CallError, Completion, Fault, Prompt
 from rejudge.llm.questions import Question
 from rejudge.llm.routes import Route
+from rejudge.llm.turns import Talk, Turn
 
 T = TypeVar("T")
 
@@ -18,6 +19,15 @@ LONGEST_DELAY_SECONDS = 30
 LONGEST_RETRY_AFTER_SECONDS = 300
 _ATTEMPTS = {Fault.RATE_LIMITED: 8, Fault.BUSY: 6, Fault.UNREACHABLE: 3, Fault.DROPPED: 3, Fault.TIMED_OUT: 1}
 MAYBE_BILLED = (Fault.DROPPED, Fault.TIMED_OUT)
+
+
+class Provider(Protocol):
+    formats: tuple[str, ...]
+    """Ways to ask for JSON, strictest first."""
+
+    def complete(self, prompt: Prompt, json_format: str) -> Completion: ...
+
+    def take_turn(self, talk: Talk) -> Turn: ...
 
 
 class Endpoint:
@@ -41,6 +51,8 @@ class Endpoint:
     def complete(self, question: Question, cancelled: Event, may_pay_again: Callable[[], bool]) -> Completion:
         """A rejected request is sent again with a looser JSON format, and the one that works is remembered."""
         prompt, formats = Prompt.of(question), self.provider.formats
+        if question.inquiry:
+            return question.inquiry.complete(prompt, self, cancelled)
         level = self._accepted_format.get(question.schema_text, 0)
 
         def send() -> Completion:
@@ -59,6 +71,14 @@ class Endpoint:
                 if level:
                     self._accepted_format[question.schema_text] = level
                 return completion
+
+    def take_turn(self, talk: Talk, cancelled: Event) -> Turn:
+        try:
+            return self.retrying(lambda: self.provider.take_turn(talk), cancelled, lambda: True)
+        except CallError as error:
+            if error.fault is Fault.NO_ACCESS:
+                self.stopped = str(error)
+            raise
 
     def retrying(self, send: Callable[[], T], cancelled: Event, may_pay_again: Callable[[], bool]) -> T:
         resume_at = 0.0
@@ -99,6 +119,10 @@ def _provider(route: Route) -> Provider:
         from rejudge.llm.openai_style import OpenAIStyle
 
         return OpenAIStyle(route)
+    if route.provider == "claude-code":
+        from rejudge.llm.subscription import Subscription
+
+        return Subscription(route)
     from rejudge.llm.claude import Claude
 
     return Claude(route)

@@ -41,7 +41,7 @@ class Ledger:
             return failed(problem)
         if (size := costs.text_bytes(question)) > _MOST_TEXT_BYTES:
             return failed(f"{TOO_LONG}: {size:,} bytes")
-        worst = costs.price(endpoint.route, costs.worst_usage(question), batch)
+        worst = costs.worst_price(endpoint.route, question, batch)
         if worst is None and self.settings.max_cost is not None:
             return failed(f"--max-cost cannot be kept: the price of {question.model} is unknown")
         return Asked(question.schema_text, question.run_ids, worst or 0.0)
@@ -54,7 +54,7 @@ class Ledger:
 
     def settle(self, key: str, asked: Asked, route: Route, completion: Completion, batch: bool = False) -> Reply:
         """Every completion is paid for; only a good one is kept."""
-        cost = costs.price(route, completion.usage, batch)
+        cost = costs.price(route, completion.usage, batch) if completion.cost_usd is None else completion.cost_usd
         self.budget.charge(cost, asked.worst_usd)
         if completion.problem:
             return failed(completion.problem, cost)

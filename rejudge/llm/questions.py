@@ -3,15 +3,37 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from threading import Event
+from typing import TYPE_CHECKING, Any, Protocol
 
 from rejudge.digests import digest_of, id_of
+
+if TYPE_CHECKING:
+    from rejudge.llm.calls import Completion, Prompt
+    from rejudge.llm.endpoint import Endpoint
 
 
 @dataclass(frozen=True)
 class Image:
     media_type: str
     data: bytes
+
+
+class Inquiry(Protocol):
+    """A way to answer a question in many calls, by looking through files."""
+
+    @property
+    def digest(self) -> str:
+        """Of all that it may look at, and how."""
+
+    @property
+    def size(self) -> int:
+        """The bytes that it is likely to read."""
+
+    @property
+    def most_usd(self) -> float: ...
+
+    def complete(self, prompt: "Prompt", endpoint: "Endpoint", cancelled: Event) -> "Completion": ...
 
 
 @dataclass(frozen=True)
@@ -31,6 +53,7 @@ class Question:
     max_tokens: int = 4096
     run_ids: tuple[str, ...] = ()
     """Stored with the reply, so that forgetting a run can find it."""
+    inquiry: Inquiry | None = None
 
     @cached_property
     def schema_text(self) -> str:
@@ -46,7 +69,7 @@ class Question:
             else digest_of(part.encode(errors="surrogatepass"))
             for part in (self.system, *self.content)
         ]
-        return id_of(self.model, parts, self.schema_text, self.sample)
+        return id_of(self.model, parts, self.schema_text, self.sample, *([self.inquiry.digest] if self.inquiry else []))
 
 
 @dataclass(frozen=True)

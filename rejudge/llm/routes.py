@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Literal
 
+from rejudge.llm import claude_code
+
 ALIASES = {"haiku": "claude-haiku-5-5", "sonnet": "claude-sonnet-5-6", "opus": "claude-opus-5-6"}
+_WAYS_IN = "ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN (from `claude setup-token`), or EVAL_BASE_URL and EVAL_MODEL"
 OPENAI_URL = "https://api.openai.com/v1"
 
 
 @dataclass(frozen=True)
 class Route:
-    provider: Literal["anthropic", "bedrock", "vertex", "openai"]
+    provider: Literal["anthropic", "bedrock", "vertex", "openai", "claude-code"]
     model: str
     """As the provider names it."""
     base_url: str | None = None
@@ -41,7 +44,10 @@ def route_of(model: str) -> Route:
         has_token = "authorization:" in os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").lower()
         return Route("vertex", model, problem=None if has_token else _missing_extra("vertex", "google.auth"))
     key, token = _variable("ANTHROPIC_API_KEY"), _variable("ANTHROPIC_AUTH_TOKEN")
-    problem = None if key or token else f"no key for {model}: set ANTHROPIC_API_KEY, or EVAL_BASE_URL and EVAL_MODEL"
+    if not (key or token) and _variable("CLAUDE_CODE_OAUTH_TOKEN"):
+        absent = f"CLAUDE_CODE_OAUTH_TOKEN needs Claude Code: {claude_code.INSTALL}"
+        return Route("claude-code", model, problem=None if claude_code.program() else absent)
+    problem = None if key or token else f"no key for {model}: set {_WAYS_IN}"
     base_url = _variable("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
     return Route("anthropic", model, base_url, key, None if key else token, problem)
 

@@ -79,6 +79,7 @@ class RunEnd(_Usage, tag="run_end", kw_only=True):
 
     outcome: Literal["completed", "operational_failure", "dry_run"] = "completed"
     failure_code: str | None = None
+    stop_reason: Literal["max_turns", "max_cost"] | None = None
     final_text: str | None = None
     duration_ms: Count | None = None
 

@@ -7,7 +7,6 @@ import asyncio
 import secrets
 import socket
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock, Thread
@@ -20,6 +19,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from rejudge.agents.background import in_background
 from rejudge.agents.mocks.calls import Answer
 from rejudge.agents.mocks.files import MockServer
 
@@ -76,16 +76,6 @@ async def _list_tools(context: Any, _: object) -> types.ListToolsResult:
 
 async def _call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
     respond: Responder = context.request.scope["mock"][1]
-    answered: Future[Answer] = Future()
-
-    def work() -> None:
-        try:
-            answered.set_result(respond(params.name, params.arguments or {}))
-        except Exception as error:
-            answered.set_exception(error)
-
-    # A daemon thread, unlike a pool's, does not keep the process alive for a slow model after Ctrl-C.
-    answered.set_running_or_notify_cancel()
-    Thread(target=work, daemon=True).start()
+    answered = in_background(lambda: respond(params.name, params.arguments or {}))
     verdict, output = await asyncio.wrap_future(answered)
     return types.CallToolResult(content=[types.TextContent(text=output)], is_error=verdict != "ok")

@@ -21,7 +21,7 @@ _DECODER: RecordDecoder[event.Event | str] = RecordDecoder(event.Event, _unknown
 
 def read(trace: Trace) -> list[Session]:
     runs: list[list[event.Event | str]] = []
-    for record in _DECODER.decode(trace.data, trace.damage):
+    for record in trace.records(_DECODER):
         if not runs or (isinstance(record, event.RunStart) and not trace.one_run):
             runs.append([])
         runs[-1].append(record)
@@ -33,7 +33,7 @@ def _session(records: list[event.Event | str]) -> Session:
     totals = _Totals()
     for record in records:
         if isinstance(record, str):
-            session.add_event("other", "system", record)
+            session.add_notice(record, known=False)
             continue
         at = utc(record.timestamp)
         session.started_at = session.started_at or at
@@ -74,6 +74,7 @@ def _start(session: Session, start: event.RunStart) -> None:
 def _end(session: Session, end: event.RunEnd) -> None:
     session.dry_run = end.outcome == "dry_run"
     session.failure_code = end.failure_code or ("crashed" if end.outcome == "operational_failure" else None)
+    session.stop_reason = end.stop_reason
     session.final_text = session.final_text if end.final_text is None else end.final_text
 
 

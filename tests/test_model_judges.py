@@ -9,6 +9,7 @@ from collections import Counter
 
 import pytest
 
+from rejudge.ingest import projection
 from tests.conftest import rejudge, report, score, sql, verdicts, write
 from tests.model_server import CUT_OFF, MALFORMED, OVERLOADED, RATE_LIMITED, REFUSAL, Delay
 from tests.traces import runs, stream
@@ -271,3 +272,13 @@ def test_pairwise_against_another_experiment(model):
     assert report("report", "--experiment", "out")["gate"]["decision"] == "pass"
     assert len(server.requests) == 2
     assert score(judge | {"prompt": "Which is best?"}, thresholds={"better": {"min_win_rate": 1}}).status == 0
+
+
+def test_a_paid_verdict_outlives_a_newer_reader_even_under_no_llm(model, monkeypatch):
+    server = model(lambda _: passed())
+    runs("out", a="please")
+    score(POLITE)
+    runs("out", b="never judged")
+    monkeypatch.setattr(projection, "SHARED_REVISION", projection.SHARED_REVISION + 1)
+    score(POLITE, options=["--no-llm"])
+    assert (verdicts("j"), len(server.requests)) == ({"a": "pass"}, 1)

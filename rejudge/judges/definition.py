@@ -9,7 +9,9 @@ from typing import Any
 from rejudge.digests import id_of
 from rejudge.judges import command, python_source
 from rejudge.judges.builtins import Query, builtin_named
+from rejudge.judges.model.exploring import Explorer
 from rejudge.judges.model.rubric import MODEL_BUILTINS, Rubric, rubric_of
+from rejudge.schemas.capture import ToolRead
 from rejudge.schemas.suite import Judge, Suite
 from rejudge.yaml_file import as_json
 
@@ -17,9 +19,9 @@ RECORD_REVISION = 1
 """Part of the version of every judge that sees `outputs`. Raise it when the same run would give another record."""
 LEAK_CHECK = "answer_key_leak"
 ASKS_MODEL = ("model", "pairwise")
-NEEDS_MODEL = (*ASKS_MODEL, "agent")
+NEEDS_MODEL = ASKS_MODEL
 """The engines that --no-llm leaves out."""
-_ENGINES = {"builtin": "sql", "check": "python", "module": "python", "prompt": "model"}
+_ENGINES = {"builtin": "sql", "check": "python", "module": "python", "prompt": "model", "agent": "model"}
 # Either they do not bear on the verdict, or they enter the version in their resolved form.
 _NOT_AS_WRITTEN = {"name", "description", "weight", "timeout", "arm", "cases", "builtin", "arguments", "model"}
 _NOT_AS_WRITTEN |= {"llm_rubric", "prompt", "prompt_file", "context", "reply_schema"}
@@ -36,6 +38,8 @@ class ReadyJudge:
     import_path: tuple[Path, ...] = ()
     rubric: Rubric | None = None
     command: str | None = None
+    explorer: Explorer | None = None
+    tool_map: tuple[ToolRead, ...] = ()
 
     @property
     def name(self) -> str:
@@ -85,6 +89,9 @@ def _ready(spec: Judge, suite: Suite, earlier: list[ReadyJudge]) -> ReadyJudge:
     if engine != "sql" or _condition_reads_run(spec):
         decides["record"] = (RECORD_REVISION, suite.capture)
 
+    if tool_map := suite.tool_map if "file_access" in query.sql.lower() else ():
+        decides["tools"] = tool_map
+
     module = spec.module or (spec.prepare or "").partition(":")[0]
     places = tuple(dict.fromkeys((suite.workdir, *_up_to(suite.search_path, suite.workdir))))
     home = python_source.root_of(module, places) if module else None
@@ -93,16 +100,20 @@ def _ready(spec: Judge, suite: Suite, earlier: list[ReadyJudge]) -> ReadyJudge:
         decides["modules"] = python_source.module_digests(spec.check or f"import {module}", import_path)
         decides["installed"] = python_source.installed_digest(module) if module and not home else None
 
-    rubric = line = None
+    rubric = line = explorer = None
     if engine in ASKS_MODEL:
-        decides["rubric"] = rubric = rubric_of(spec, places)
+        if spec.kind == "agent":
+            explorer = Explorer.of(spec.agent or {}, places)
+            decides["agent"] = explorer.digest, explorer.options.inputs
+        decides["rubric"] = rubric = rubric_of(spec, places, explorer)
         spec = spec.model_copy(update={"score_range": rubric.score_range})
     elif engine == "command":
         line, decides["files"] = command.resolve(spec.command or "", suite.search_path[0])
     elif engine == "reward":
         decides["of"] = [(judge.name, judge.version) for judge in earlier]
     version = id_of(as_json(decides, sort_keys=True))[:12]
-    return ReadyJudge(len(earlier), spec, version, arguments, query.sql or None, import_path, rubric, line)
+    resolved = (arguments, query.sql or None, import_path, rubric, line, explorer, tool_map)
+    return ReadyJudge(len(earlier), spec, version, *resolved)
 
 
 def _from_suite(query: Query, suite: Suite) -> dict[str, Any]:

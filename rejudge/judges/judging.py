@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from rejudge.judges.answers import Answers
 from rejudge.judges.applying import Applied
-from rejudge.judges.definition import ASKS_MODEL, NEEDS_MODEL, ReadyJudge
+from rejudge.judges.definition import ASKS_MODEL, ReadyJudge
 from rejudge.judges.model.asking import Asking, Forecast
 from rejudge.judges.model.prompt import Prompt
 from rejudge.judges.per_run.dispatch import PerRun
@@ -16,6 +16,7 @@ from rejudge.judges.settling import Settled, settle, settle_beforehand, unusable
 from rejudge.judges.sql import judge_with_sql
 from rejudge.judges.standing import Rivals, keep_standing
 from rejudge.llm import Client
+from rejudge.llm.costs import spending
 from rejudge.progress import progress
 from rejudge.store.database import Database
 
@@ -46,6 +47,12 @@ class Judged:
     forecast: Forecast | None = None
     flips: pa.Table | None = None
     """Of a trial pass: the verdicts that would change."""
+    unpriced_calls: int = 0
+    """Calls that `cost_usd` leaves out, since their model's price or their usage is unknown."""
+
+    @property
+    def cost_said(self) -> str:
+        return spending(self.model_calls, self.cost_usd, self.unpriced_calls)
 
     @property
     def new_verdicts(self) -> int:
@@ -79,9 +86,8 @@ def judge_suite(db: Database, applied: Applied, client: Client, options: JudgeOp
         computed[name][status] = count
     warnings = [*applied.suite.warnings, *applied.notes, *answers.warnings]
     reused = wanted - sum(lacking.values())
-    return Judged(
-        applied.suite.id, runs, computed, reused, answers.errors, warnings, client.calls, client.spent_usd, forecast
-    )
+    outcome = (computed, reused, answers.errors, warnings, client.calls, client.spent_usd, forecast)
+    return Judged(applied.suite.id, runs, *outcome, unpriced_calls=client.unpriced_calls)
 
 
 @dataclass
@@ -106,7 +112,7 @@ class _Pass:
             )
             settle_beforehand(db, answers, judges)
             if self.options.no_llm:
-                judges = [judge for judge in judges if judge.engine not in NEEDS_MODEL]
+                judges = self._without_unpaid(judges)
             settle(db, answers, [one for judge in judges for one in unusable(db, judge)])
             queries = [judge for judge in judges if judge.engine == "sql"]
             judge_with_sql(db, [judge for judge in queries if not judge.condition_reads_run], answers)
@@ -119,6 +125,18 @@ class _Pass:
                 judge_rewards(db, judge, self.applied.judges, answers)
         return forecast
 
+    def _without_unpaid(self, judges: Sequence[ReadyJudge]) -> list[ReadyJudge]:
+        """A verdict paid for before its run was read again by a newer reader can come back from its stored replies."""
+        self.db.keep(
+            "todo",
+            """FROM todo WHERE slot NOT IN $asking OR (slot, run_id) IN (
+                SELECT (slot, run_id) FROM pending p JOIN raw.verdicts v USING (run_id, judge_version, case_version)
+                WHERE v.revision <> p.revision AND v.status <> 'error')""",
+            asking=[-1, *(judge.slot for judge in judges if judge.engine in ASKS_MODEL)],
+        )
+        left = {slot for (slot,) in self.db.rows("SELECT DISTINCT slot FROM todo")}
+        return [judge for judge in judges if judge.engine not in ASKS_MODEL or judge.slot in left]
+
     def _one_run_at_a_time(self, workers: PerRun, judges: Sequence[ReadyJudge]) -> Forecast | None:
         db, answers = self.db, self.answers
         by_slot = {judge.slot: judge for judge in judges if judge.engine in _IN_WORKERS or judge.condition_reads_run}
@@ -127,7 +145,8 @@ class _Pass:
         pairs = db.rows(
             "SELECT slot, run_id, partner FROM todo WHERE partner IS NOT NULL AND slot IN $slots", slots=list(by_slot)
         )
-        asking = Asking(self.client, answers, {pair[:2]: pair[2] for pair in pairs}, self.options.dry_run)
+        partners = {pair[:2]: pair[2] for pair in pairs}
+        asking = Asking(self.client, answers, partners, self.options.dry_run, self.options.no_llm)
         for judge in by_slot.values():
             answers.warn(judge.name, judge.rubric.warnings if judge.rubric else ())
         db.keep(

@@ -7,7 +7,7 @@ from rejudge.judges.answers import Answers
 from rejudge.judges.definition import ReadyJudge
 from rejudge.judges.model.prompt import Prompt
 from rejudge.judges.model.votes import Comparison, Poll
-from rejudge.llm import Client, Estimate, Question
+from rejudge.llm import Client, Estimate, Question, Reply
 from rejudge.schemas.verdict import Answer
 
 WAITING_CHARACTERS = 100_000_000
@@ -29,10 +29,10 @@ class Forecast:
 
 class Asking:
     def __init__(
-        self, client: Client, answers: Answers, partners: Mapping[tuple[int, str], str], dry_run: bool
+        self, client: Client, answers: Answers, partners: Mapping[tuple[int, str], str], dry_run: bool, no_llm: bool
     ) -> None:
         """`partners` has the run that each pairwise judge compares each of its pending runs with."""
-        self._client = client
+        self._client, self._no_llm = client, no_llm
         self._answers = answers
         self._partners = partners
         self._sides: dict[tuple[int, str], tuple[ReadyJudge, Prompt | Answer]] = {}
@@ -49,7 +49,7 @@ class Asking:
         else:
             self._answers.warn(judge.name, rendered.warnings)
             self._polls.append(Poll(judge, judge.rubric, run_id, rendered))
-            self._characters += len(str(rendered.content[0]))
+            self._characters += len(str(rendered.content[0])) + sum(map(len, (rendered.files or {}).values()))
             if self._characters > WAITING_CHARACTERS:
                 self._ask()
 
@@ -77,7 +77,7 @@ class Asking:
             asked = [(poll, sample) for poll in polls for sample in poll.next_samples()]
             due = {id(poll): len(poll.votes) + len(poll.next_samples()) for poll in polls}
             polls = []
-            for index, reply in self._client.ask([poll.question(sample) for poll, sample in asked]):
+            for index, reply in self._replies([poll.question(sample) for poll, sample in asked]):
                 poll, sample = asked[index]
                 poll.take(sample, reply)
                 if len(poll.votes) < due[id(poll)]:
@@ -86,3 +86,9 @@ class Asking:
                     polls.append(poll)
                 else:
                     self._answers.add(poll.judge.name, poll.run_id, poll.answer())
+
+    def _replies(self, questions: list[Question]) -> Iterator[tuple[int, Reply]]:
+        """With `no_llm`, a poll that lacks a stored reply is never finished, and so gives no verdict."""
+        if not self._no_llm:
+            return self._client.ask(questions)
+        return ((index, reply) for index, reply in enumerate(map(self._client.stored, questions)) if reply)

@@ -1,7 +1,8 @@
 """Rendering a rubric's template over one run, in a sandbox and from plain data."""
 
 import mimetypes
-from collections.abc import Callable, Iterator, Mapping
+import posixpath
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,6 +12,7 @@ from rejudge.judges.model import variables
 from rejudge.judges.record.outputs import Outputs
 from rejudge.llm import Image
 from rejudge.schemas.verdict import Answer
+from rejudge.wording import some
 from rejudge.yaml_file import as_json
 
 if TYPE_CHECKING:
@@ -26,6 +28,8 @@ class Prompt(NamedTuple):
     last_seq: int
     annotations: dict[Any, Any]
     warnings: tuple[str, ...]
+    files: dict[str, str] | None = None
+    """Those that an agent judge may open."""
 
 
 class Evidence(str):
@@ -85,6 +89,20 @@ def render(source: str, outputs: Outputs, arguments: dict[str, Any], prepared: d
     return Prompt(
         (text.encode(errors="replace").decode(), *images), outputs.last_seq, outputs["annotations"], tuple(warnings)
     )
+
+
+def render_with_files(
+    source: str, outputs: Outputs, arguments: dict[str, Any], prepared: dict[str, Any], folders: Sequence[str]
+) -> Prompt | Answer:
+    """With the run's text files: those under `folders`, if any are named."""
+    tops = [posixpath.normpath(folder) for folder in folders] or ["."]
+    files = {
+        path: text
+        for path, text in outputs["files"].items()
+        if isinstance(text, str) and any(top == "." or f"{path}/".startswith(f"{top}/") for top in tops)
+    }
+    rendered = render(source, outputs, arguments, prepared | {"staged_files": some(files, 200)})
+    return rendered._replace(files=files) if isinstance(rendered, Prompt) else rendered
 
 
 def _context(outputs: Outputs, texts: dict[str, Any], as_evidence: Callable[[str, Any], Any]) -> dict[str, Any]:

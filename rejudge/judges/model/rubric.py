@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from rejudge.judges.model import exploring
 from rejudge.llm import resolve_model
 from rejudge.schemas.suite import Judge
 
@@ -66,7 +67,7 @@ class Rubric:
     warnings: tuple[str, ...] = ()
 
 
-def rubric_of(judge: Judge, places: Sequence[Path]) -> Rubric:
+def rubric_of(judge: Judge, places: Sequence[Path], explorer: exploring.Explorer | None = None) -> Rubric:
     def read(name: str) -> str | None:
         file = next((place / name for place in places if (place / name).is_file()), None)
         return file.read_text("utf-8-sig", "replace") if file else None
@@ -76,6 +77,8 @@ def rubric_of(judge: Judge, places: Sequence[Path]) -> Rubric:
     text = builtin.template if builtin else judge.llm_rubric or judge.prompt
     if not text and judge.prompt_file and (text := read(judge.prompt_file)) is None:
         return Rubric(model, "", "", {}, "flag", fault=f"its prompt_file {judge.prompt_file} does not exist")
+    if explorer and explorer.fault:
+        return Rubric(model, "", "", {}, "flag", fault=explorer.fault)
     contexts = {name: read(name) for name in ([judge.context] if isinstance(judge.context, str) else judge.context)}
     # Context is no template, and is the same for every run: in the system text the provider can cache it.
     shared = [f"## Context: {name}\n\n{content}" for name, content in contexts.items() if content is not None]
@@ -95,6 +98,9 @@ def rubric_of(judge: Judge, places: Sequence[Path]) -> Rubric:
         answer, schema, task, score_range = _shape(judge, bool(builtin), read)
     except ValueError as error:
         return Rubric(model, "", "", {}, "flag", fault=f"its schema {judge.reply_schema} cannot be read: {error}")
+    if explorer:
+        task, template = f"{exploring.ROLE}\n\n{task}", template + exploring.LISTING
+        warnings += explorer.warnings
     system = "\n\n".join(filter(None, [_ROLE, task, *shared, opening]))
     return Rubric(model, system, template, schema, answer, score_range, None, warnings)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rejudge.judges.definition import ReadyJudge
+from rejudge.judges.model.exploring import Exploration
 from rejudge.judges.model.prompt import Prompt
 from rejudge.judges.model.rubric import Rubric
 from rejudge.judges.python_source import compile_condition
@@ -26,11 +27,10 @@ class Poll:
         return self.judge.spec.samples
 
     def question(self, sample: int) -> Question:
-        rubric = self.rubric
-        content = self.prompt.content
-        return Question(
-            rubric.model, rubric.system, content, rubric.schema, sample, self.size > 1, run_ids=(self.run_id,)
-        )
+        rubric, explorer = self.rubric, self.judge.explorer
+        asked = (rubric.model, rubric.system, self.prompt.content, rubric.schema, sample, self.size > 1)
+        inquiry = Exploration(explorer, self.prompt.files or {}) if explorer else None
+        return Question(*asked, run_ids=(self.run_id,), inquiry=inquiry)
 
     def next_samples(self) -> range:
         """The fewest further votes that could decide it. None once it is decided, or no longer can be."""

@@ -138,7 +138,8 @@ def _code(judge: ReadyJudge) -> Code:
         return msgspec.structs.replace(code, check=spec.check, module=spec.module, function=spec.function)
     if judge.engine in ASKS_MODEL and judge.rubric:
         module, _, function = (spec.prepare or "").partition(":")
-        return msgspec.structs.replace(code, template=judge.rubric.template, module=module, function=function)
+        staged, template = judge.explorer and judge.explorer.options.inputs, judge.rubric.template
+        return msgspec.structs.replace(code, template=template, staged=staged, module=module, function=function)
     return code
 
 

@@ -15,7 +15,7 @@ import msgspec
 from rejudge.errors import JudgeError, StoreError
 from rejudge.judges import command, python
 from rejudge.judges.conditions import unless_applies
-from rejudge.judges.model.prompt import Prompt, render
+from rejudge.judges.model.prompt import Prompt, render, render_with_files
 from rejudge.judges.python_source import CHECK_FILE
 from rejudge.judges.record.outputs import Outputs, RunRecord
 from rejudge.judges.record.stored import RunReader, Sources, StoredRun
@@ -40,6 +40,8 @@ class Code(msgspec.Struct, frozen=True):
     function: str | None = None
     command: str | None = None
     template: str | None = None
+    staged: tuple[str, ...] | None = None
+    """For an agent judge, the folders whose files it may open."""
 
 
 class Batch(msgspec.Struct):
@@ -111,6 +113,8 @@ def _judge(batch: Batch, code: Code, outputs: Outputs, frame: bytes | None) -> R
         returned = {}
     if code.template is None or isinstance(returned, Answer):
         return python.as_answer(returned, code.has_default)
+    if code.staged is not None:
+        return render_with_files(code.template, outputs, arguments, returned | names, code.staged)
     return render(code.template, outputs, arguments, returned | names)
 
 

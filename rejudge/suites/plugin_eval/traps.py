@@ -21,10 +21,6 @@ def of_grader(grader: Grader, case: EvalCase, has_mocks: bool) -> Traps:
         if call["tool"] == "Task" or not re.fullmatch(r"[\w.-]+", call["tool"]):
             right = "Write Agent" if call["tool"] == "Task" else "Names are compared exactly"
             yield key, f"matches no call: no tool is called as '{call['tool']}'. {right}."
-    of_plugin = [key for key, call in calls.items() if call["tool"].startswith("mcp__plugin_")]
-    if of_plugin and grader.arm is None:
-        always = "passes" if passes_idle_run(grader) else "tends to fail"
-        yield of_plugin[0], f"{always} in the arm that lacks the plugin's tool, which skews Δ. Add `arm: with-only`."
     if grader.type == "tool_order" and grader.before == grader.after:
         yield "after", "can never pass: a call cannot come before itself."
     if grader.type == "regex":

@@ -13,6 +13,16 @@ MISSING_REASONS = (
 )
 JUDGMENTS = ("search_auth_good", "search_quickstart_good", "agent_task_passed")
 """Only a person can give these."""
+BUILD_FLAGS = (*JUDGMENTS, "repeat_build_hash_match")
+BUILD_COLUMNS = (
+    *("pages", "task_packs", "readiness", "source_coverage_ratio", "source_coverage_gap"),
+    *("routing_goals", "routing_expected", "routing_passed", "routing_failed", "routing_accuracy"),
+    *("routing_false_positive_gate_rate", "build_cold_start_ms", "build_incremental_ms", *JUDGMENTS, "notes"),
+    *("repeat_build_hash_match", "chunks", "entities", "broken_links", "warnings", "deprecations"),
+    *("supported_files", "unsupported_files", "compiled_files", "expectations_passed", "expectations_failed"),
+    *("routing_fallback", "routing_matched_related", "routing_unsafe_mixed_context"),
+)
+"""AgentDocs' own come first, in its order."""
 
 # Measurements of a whole experiment.
 STATED_PLAN = "plan"

@@ -65,6 +65,7 @@ def _with_additions(suite: Suite, given: Path, check_judge: JudgeCheck) -> Suite
         capture=replace(suite.capture, tools=tools, paths=paths),
         dual_gate=added.dual_gate or suite.dual_gate,
         runs=added.runs or suite.runs,
+        tool_map=(*suite.tool_map, *added.tool_map),
         defaults=suite.defaults.model_copy(update=added.defaults.model_dump(exclude_none=True)),
         key_paths=(*suite.key_paths, *added.key_paths),
         search_path=tuple(dict.fromkeys((*added.search_path[:1], *suite.search_path))),

@@ -7,9 +7,9 @@ import msgspec
 
 from rejudge.ingest.found import File, FoundExperiment, FoundRun, LeftOut, Measured, RecordedVerdict
 from rejudge.ingest.layouts.tree import storable
-from rejudge.schemas.measures import JUDGMENTS
+from rejudge.schemas.measures import BUILD_COLUMNS, JUDGMENTS
 from rejudge.suites.agentdocs import names
-from rejudge.suites.agentdocs.builds import COLUMNS, Build, read_builds
+from rejudge.suites.agentdocs.builds import Build, read_builds
 
 
 def experiment_of(name: str, location: str, files: Mapping[str, str]) -> FoundExperiment:
@@ -34,7 +34,7 @@ def experiment_of(name: str, location: str, files: Mapping[str, str]) -> FoundEx
             experiment.runs.append(run)
             experiment.measurements += [
                 Measured.of(slot, build.target, one, build.values.get(one), build.reason(one))
-                for one in dict.fromkeys((*COLUMNS, *build.values))
+                for one in dict.fromkeys((*BUILD_COLUMNS, *build.values))
             ]
             verdicts += _verdicts(slot, build)
         seen |= builds.keys()

@@ -13,20 +13,18 @@ from typing import Annotated, Any
 
 import msgspec
 
-from rejudge.schemas.measures import JUDGMENTS, MISSING_REASONS, NOT_CAPTURED, source_coverage
+from rejudge.schemas.measures import (
+    BUILD_COLUMNS,
+    BUILD_FLAGS,
+    JUDGMENTS,
+    MISSING_REASONS,
+    NOT_CAPTURED,
+    source_coverage,
+)
 from rejudge.suites.agentdocs.names import EXPECTATIONS, REBUILD_STABLE, ROUTES
 from rejudge.wording import count, some
 
-COLUMNS = (
-    *("pages", "task_packs", "readiness", "source_coverage_ratio", "source_coverage_gap"),
-    *("routing_goals", "routing_expected", "routing_passed", "routing_failed", "routing_accuracy"),
-    *("routing_false_positive_gate_rate", "build_cold_start_ms", "build_incremental_ms", *JUDGMENTS, "notes"),
-    *("repeat_build_hash_match", "chunks", "entities", "broken_links", "warnings", "deprecations"),
-    *("supported_files", "unsupported_files", "compiled_files", "expectations_passed", "expectations_failed"),
-    *("routing_fallback", "routing_matched_related", "routing_unsafe_mixed_context"),
-)
-"""AgentDocs' own come first, in its order."""
-_TEXTS, _FLAGS = ("source_coverage_gap", "notes"), (*JUDGMENTS, "repeat_build_hash_match")
+_TEXTS = ("source_coverage_gap", "notes")
 _NO_ROUTE = "no route is expected"
 _FILE_NAME = re.compile(r"summary\.json|(regression-)?summary.*\.csv")
 _SIGN = re.compile(r'"(readinessScore|targetPath)"\s*:|^"?target"?,.*\b(pages|readiness)\b', re.MULTILINE)
@@ -160,7 +158,7 @@ def _table(text: str) -> Iterator[Build]:
     for row in rows:
         if None in row:
             raise ValueError(f"line {rows.line_num} has more cells than the header")
-        cells = {name: row[name] for name in COLUMNS if (row.get(name) or "").strip()}
+        cells = {name: row[name] for name in BUILD_COLUMNS if (row.get(name) or "").strip()}
         # AgentDocs turns each further line of a note into a row with nothing but a name.
         if cells and row["target"] not in ("", "target"):
             build = Build(row["target"].strip())
@@ -199,11 +197,13 @@ def _set(build: Build, name: str, text: str, place: str) -> None:
         build.values[name] = text or None
     elif word in MISSING_REASONS:
         build.reasons[name] = word
-    elif name in _FLAGS and word in ("true", "false"):
+    elif name in BUILD_FLAGS and word in ("true", "false"):
         build.values[name] = word == "true"
     elif word not in ("unknown", "n/a", ""):
-        if name in _FLAGS or not re.fullmatch(r"\d+(\.\d+)?", word) or not math.isfinite(float(word)):
-            raise ValueError(f"{place} should be {'true or false' if name in _FLAGS else 'a number'}, not {text!r:.40}")
+        if name in BUILD_FLAGS or not re.fullmatch(r"\d+(\.\d+)?", word) or not math.isfinite(float(word)):
+            raise ValueError(
+                f"{place} should be {'true or false' if name in BUILD_FLAGS else 'a number'}, not {text!r:.40}"
+            )
         build.values[name] = float(word)
 
 

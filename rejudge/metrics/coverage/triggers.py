@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from rejudge.errors import JudgeError
 from rejudge.judges.conditions import annotations_from, unless_applies
-from rejudge.metrics.intervals import intervals
+from rejudge.metrics.draws import rates
 from rejudge.schemas.suite import Judge
 from rejudge.schemas.tables import BOOL, FLOAT, INT, TEXT, table_of
 from rejudge.store.database import Database
@@ -126,9 +126,9 @@ def triggers(db: Database) -> pa.Table:
         LEFT JOIN cov_skill_uses u ON u.run_id = r.run_id AND (names = [] OR u.skill IN names)
         WHERE judged GROUP BY r.run_id, c.skill, r.case_id, wanted HAVING bool_and(u.chosen) IS NOT false""",
     )
-    recall = intervals(db, "SELECT key, case_id, fired::INT AS x FROM cov_trials WHERE wanted", by_case=False)
+    recall = rates(db, "SELECT key, case_id, fired::INT AS x FROM cov_trials WHERE wanted")
     # Which runs fire is itself chance, so precision's draws are not grouped by case.
-    precision = intervals(db, "SELECT key, '' AS case_id, wanted::INT AS x FROM cov_trials WHERE fired", by_case=False)
+    precision = rates(db, "SELECT key, '' AS case_id, wanted::INT AS x FROM cov_trials WHERE fired")
     rows = db.dicts(
         """SELECT key AS skill, count(*) FILTER (wanted AND t.fired) AS fired,
             count(*) FILTER (wanted AND NOT t.fired) AS missed, count(*) FILTER (NOT wanted AND t.fired) AS misfired,

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import rejudge as api
-from tests.conftest import rejudge, tsv, verdicts, write
+from tests.conftest import rejudge, report, tsv, verdicts, write
 from tests.traces import answer, assistant, init, lines, result, stream, use
 
 
@@ -228,6 +228,19 @@ def test_triggering_by_judges_has_no_precision_without_a_negative_case():
     assert outcomes(*suite(cases, judge("use", input_match="pdf"))) == {"pdf": (1, 0, 0, 0, None, 1)}
     both = suite(cases, judge("use", input_match="pdf"), judge("avoid", max=0))
     assert outcomes(*both) == {"pdf": (1, 0, 1, 0, 0.5, 1)}
+
+
+def test_a_list_of_trigger_evals_is_a_suite():
+    write("pdf/SKILL.md", "---\nname: pdf\n---\n")
+    queries = [{"query": f"q{number}", "should_trigger": number < 3} for number in (1, 2, 3)]
+    path = write("pdf/evals/triggers.json", json.dumps(queries))
+    for number, names in enumerate((["pdf"], ["other"], []), 1):
+        ran(f"query-{number}", calls=map(skill, names))
+    assert report("score", path, "out")["gate"]["decision"] == "fail"
+    assert verdicts("triggered_rightly") == {"query-1": "pass", "query-2": "fail", "query-3": "pass"}
+    assert outcomes("--suite", path) == {"pdf": (1, 1, 0, 1, 1, 0.5)}
+    write(path, '[{"query": "q", "should_trigger": "yes"}]')
+    assert "$[0].should_trigger" in rejudge("score", path, "out", status=2).err
 
 
 def test_source_coverage_counts_unsupported_formats():

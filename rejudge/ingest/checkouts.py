@@ -13,7 +13,9 @@ _PROJECT_PATHS = (
 )
 
 
-def project_name(cwd: str | None) -> str | None:
+def project_name(cwd: str | None, branch: str | None) -> str | None:
     """The name of the main checkout's folder, which is the same on everybody's machine."""
     path = "/" + (cwd or "")[:4096].replace("\\", "/")
-    return next((match[1] for pattern in _PROJECT_PATHS if (match := pattern.search(path))), None)
+    name = next((match[1] for pattern in _PROJECT_PATHS if (match := pattern.search(path))), None)
+    # `git worktree add ../shop-fix-tax fix/tax`
+    return name.removesuffix(f"-{branch.replace('/', '-')}") if name and branch else name

@@ -35,6 +35,8 @@ class Member:
     """Path and digest of its other files. For a stored run, loaded only where needed."""
     labelled: bool = False
     found: FoundRun | None = None
+    rewritten: bool = False
+    """Its agent writes the trace anew as it goes on."""
     facts: dict[str, Any] = field(default_factory=dict)
 
 
@@ -129,6 +131,8 @@ def holds_all_of(larger: Member, smaller: Member) -> bool:
 def _grew(run: Member, member: Member) -> bool:
     if not (run.found and run.found.trace and run.session_id and run.session_id == member.session_id):
         return False
+    if run.rewritten:
+        return run.slot == member.slot and run.size > member.size
     with open(run.found.trace.location, "rb") as file:
         return 0 < member.size < run.size and digest_of(file.read(member.size)) == member.digest
 

@@ -8,11 +8,12 @@ from rejudge.digests import id_of
 from rejudge.ingest.found import DEFAULT_ARM, FoundExperiment, LeftOut
 from rejudge.ingest.matching import Experiment, Labels, Member, base_name
 from rejudge.ingest.prices import estimated_cost
+from rejudge.ingest.readers import reader_named
 from rejudge.ingest.survey import SurveyedRun
 from rejudge.schemas.tables import TOKEN_COLUMNS
 from rejudge.store.database import Database
 
-_DISTINCTIVE = "session_id IS NOT NULL OR coalesce(turns > 0, false) OR started_at IS NOT NULL"
+DISTINCTIVE = "session_id IS NOT NULL OR coalesce(turns > 0, false) OR started_at IS NOT NULL"
 
 
 def readings_of(db: Database, trace_ids: Sequence[str]) -> dict[str, list[dict[str, Any]]]:
@@ -21,7 +22,7 @@ def readings_of(db: Database, trace_ids: Sequence[str]) -> dict[str, list[dict[s
     for reading in db.dicts(
         f"""SELECT trace_id, part, session_id, case_id, arm, trial, failure_code, damage, bad_lines,
             model, started_at, [{", ".join(TOKEN_COLUMNS)}] AS tokens, cost_usd,
-            {_DISTINCTIVE} AS distinctive
+            {DISTINCTIVE} AS distinctive
         FROM live.readings r SEMI JOIN found_traces ON key = trace_id ORDER BY part"""
     ):
         readings[reading["trace_id"]].append(reading)
@@ -31,8 +32,10 @@ def readings_of(db: Database, trace_ids: Sequence[str]) -> dict[str, list[dict[s
 def found_members(
     experiment: FoundExperiment, runs: Sequence[SurveyedRun], readings: Mapping[str, list[dict[str, Any]]]
 ) -> Iterator[Member]:
+    taken: set[Labels] = set()
     for run, trace, steps in runs:
         files = sorted((file.path, file.digest) for file in run.files)
+        reader = reader_named(trace.format)
         for reading in readings[trace.trace_id]:
             part, source = reading["part"], trace.files[0]
             if reading["failure_code"] == "empty_trace" and not (run.expected or reading["session_id"]):
@@ -43,6 +46,9 @@ def found_members(
             labels = Labels(
                 case_id, run.arm or reading["arm"] or DEFAULT_ARM, run.trial or reading["trial"], run.attempt
             )
+            if labels in taken and not run.trial:  # Two logs that each count their trials from 1.
+                labels = labels._replace(trial=None)
+            taken.add(labels)
             facts = {"share": 0, "shares": 1, **run.stated, "trace_id": trace.trace_id, "part": part}
             record = facts.get("record")
             facts["content_id"] = id_of(trace.trace_id, part, files, record, facts["share"], facts["shares"])
@@ -65,6 +71,7 @@ def found_members(
                 frozenset(files),
                 labelled=run.labelled,
                 found=run,
+                rewritten=bool(reader and reader.rewritten and not run.expected),
                 facts=facts,
             )
 
@@ -98,7 +105,7 @@ def stored_experiments(
 def _load_members(db: Database, experiments: Mapping[str, Experiment]) -> None:
     for id, active, labelled, run_id, slot, case_id, arm, trial, attempt, *content in db.rows(
         f"""SELECT experiment_id, active, labelled, run_id, slot, f.case_id, f.arm, f.trial, attempt,
-            content_id, source_digest, source_size, part, session_id, {_DISTINCTIVE}, record
+            content_id, source_digest, source_size, part, session_id, {DISTINCTIVE}, record
         FROM live.member_facts m SEMI JOIN candidates ON key = experiment_id
         JOIN raw.runs f USING (run_id) JOIN live.readings r USING (trace_id, part) ORDER BY slot"""
     ):

@@ -8,6 +8,7 @@ from typing import Any
 from rejudge.digests import id_of
 from rejudge.errors import RejudgeError
 from rejudge.ingest.batches import projection_pool, reproject_outdated, store_new
+from rejudge.ingest.families import bring_subagents, regrouped
 from rejudge.ingest.found import FoundExperiment, LeftOut
 from rejudge.ingest.layouts import Finder, merged
 from rejudge.ingest.members import found_members, readings_of, stored_experiments
@@ -48,6 +49,7 @@ def ingest(db: Database, paths: Sequence[str | os.PathLike[str]], options: Inges
     stored = db.rows("SELECT DISTINCT location FROM raw.experiments") if db.has_rows("experiments") else []
     known_places = {location for (location,) in stored}
     found = Finder(str(db.folder.path), known_places, options.layout).find(paths)
+    bring_subagents(found, str(db.folder.path))
     if options.experiment:
         found = [one for one in found if one.runs or not one.leftovers] or found
         selected = [one for one in found if one.name == options.experiment and options.experiment_may_select]
@@ -56,7 +58,8 @@ def ingest(db: Database, paths: Sequence[str | os.PathLike[str]], options: Inges
         if sum(len(one.runs) for one in found if one.location not in known_places) >= WORKERS_FROM_RUNS:
             pool.warm_up()
         with progress("Checking files", sum(len(one.runs) for one in found)) as advance:
-            surveyed = [(experiment, survey(experiment, advance)) for experiment in found]
+            surveyed = [pair for experiment in found for pair in regrouped(experiment, survey(experiment, advance))]
+        found = [experiment for experiment, _ in surveyed]
         readable = [run for _, runs in surveyed for run in runs]
         _require_runs(paths, found, bool(readable))
         for experiment, made in surveyed if options.made_for else ():
@@ -102,8 +105,9 @@ def _require_runs(paths: Sequence[str | os.PathLike[str]], found: Sequence[Found
     raise RejudgeError(
         f"No runs found in {some(os.path.abspath(path) for path in paths)}.\n"
         + "".join(f"  {line}.\n" for line in unread[:10])
-        + "rejudge looks for Claude Code stream-json, rejudge event files and agent-eval-harness run folders, "
-        "in files named *.jsonl, *.ndjson, *.json, *.log or *.txt."
+        + "rejudge looks for the traces of Claude Code, Codex, Gemini CLI, OpenCode, Harbor, Inspect and "
+        "OpenTelemetry, for message lists and for its own events, in files named *.jsonl, *.ndjson, *.json, *.log, "
+        "*.txt, *.eval or *.traj."
     )
 
 

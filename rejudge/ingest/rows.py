@@ -18,7 +18,7 @@ _SKILL_FILE = re.compile(r"(?:^|/)\.(?:codex|agents)/skills/(?:[^/]+/)*([^/]+)/S
 
 def summary(s: Session, damage: Damage) -> tuple[Any, ...]:
     labels = (s.session_id, s.case_id, s.arm, s.trial, s.model)
-    place = (s.cwd, s.project or project_name(s.cwd), s.branch, s.mcp_servers, s.skills)
+    place = (s.cwd, s.project or project_name(s.cwd, s.branch), s.branch, s.mcp_servers, s.skills)
     ending = (s.dry_run, s.records_tools, s.failure_code, s.stop_reason)
     estimate = estimated_cost(s.model, s.tokens, s.started_at, s.replies) if s.cost_usd is None else None
     usage = (s.started_at, s.duration_ms, s.turns, *s.tokens, s.cost_usd, estimate)

@@ -1,9 +1,11 @@
 """What every reader produces: one execution of an agent, in no format's terms."""
 
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from heapq import merge
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -12,6 +14,7 @@ from rejudge.ingest.common_tools import looks_failed
 Tokens = tuple[int | None, int | None, int | None, int | None]
 """Uncached input, output, cache read and cache write."""
 NO_TOKENS: Tokens = (None, None, None, None)
+Item = TypeVar("Item")
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -195,8 +198,10 @@ class Session:
             call.output, call.is_error, call.denied = output, is_error or denied, call.denied or denied
             call.result_seq, call.result_timestamp = self.last_seq, timestamp
 
-    def close(self) -> "Session":
+    def close(self, cut_short: bool = False) -> "Session":
         """Work out from the events whatever the trace does not state of the whole."""
+        if cut_short and self.failure_code == "killed":
+            self.failure_code = "truncated"
         if self.tokens == NO_TOKENS:
             self.tokens = total_tokens([reply.tokens for reply in self.replies])
         if self.turns is None:
@@ -208,6 +213,11 @@ class Session:
         if not (self.replies or self.calls or self.final_text or self.failure_code):
             self.failure_code = "empty_trace"
         return self
+
+
+def by_time(files: Sequence[Iterable[Item]], time_of: Callable[[Item], Any]) -> Iterable[Item]:
+    """The records of several agents' files as one series. Each file keeps its own order."""
+    return merge(*files, key=lambda record: str(time_of(record) or "")) if len(files) > 1 else files[0]
 
 
 def text_in(content: Any) -> str:

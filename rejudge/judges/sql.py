@@ -10,7 +10,7 @@ from rejudge.judges.definition import ReadyJudge
 from rejudge.schemas.verdict import broken
 from rejudge.store.database import Database, Scope
 from rejudge.store.guard import UserQuery
-from rejudge.store.views import RUN_VIEWS
+from rejudge.store.views import RUN_VIEWS, file_access_under
 
 BATCH_RUNS = 25_000
 SEARCH_QUERIES = 100
@@ -79,7 +79,8 @@ def _query(db: Database, judges: Sequence[ReadyJudge], start: int, end: int) -> 
     db.keep("in_scope", f"FROM queued WHERE place >= {start} AND place < {end}")
     reading_ids = db.arrow("SELECT reading_id FROM in_scope ORDER BY ALL")[0].to_pylist()
     queries = [UserQuery(judge.sql or "", judge.arguments, judge.spec.timeout) for judge in judges]
-    return db.query_all(queries, Scope(RUN_VIEWS, _OVERRIDES, reading_ids, held=("runs", "cases", "file_access")))
+    overrides = _OVERRIDES | {"file_access": file_access_under(max(judge.tool_map for judge in judges))}
+    return db.query_all(queries, Scope(RUN_VIEWS, overrides, reading_ids, held=("runs", "cases", "file_access")))
 
 
 def _answers(db: Database, judge: ReadyJudge, result: pa.Table) -> pa.Table:

@@ -101,7 +101,7 @@ FACTS = {
     "members": table_of(
         experiment_id=TEXT, run_id=TEXT, slot=TEXT, labelled=BOOL, source_path=TEXT, modified_at=TIME, active=BOOL
     ),
-    "tombstones": table_of(run_id=TEXT, source_digest=TEXT),
+    "tombstones": table_of(run_id=TEXT, source_digest=TEXT, source_size=INT, session_digest=TEXT, place_id=TEXT),
     "suite_versions": table_of(
         "definition",
         suite=TEXT,

@@ -48,6 +48,8 @@ class Kin(NamedTuple):
     children: tuple[str, ...] = ()
     history: tuple[tuple[str, str], ...] = ()
     """The time and id of each record that a later file may copy."""
+    plan: tuple[tuple[str, int], ...] | None = None
+    """The cases and trials that it promises, if the file is a whole experiment."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,6 @@ class Reader:
     """A zip archive with one of these is itself a trace of this format."""
     rewritten: bool = False
     """The agent writes the file anew as the run goes on, so its earlier self is no prefix of it."""
-    is_experiment: bool = False
-    """One file holds a whole batch of runs, with their own cases and trials."""
 
 
 @cache
@@ -88,7 +88,7 @@ def _plugged_in() -> tuple[Reader, ...]:
     return tuple(entry.load() for entry in entry_points(group="rejudge.readers"))
 
 
-def _all() -> Iterator[Reader]:
+def all_readers() -> Iterator[Reader]:
     yield from map(_own, _own_modules())
     yield from _plugged_in()
 
@@ -96,14 +96,14 @@ def _all() -> Iterator[Reader]:
 def reader_named(format: str) -> Reader | None:
     if (module := format.replace("-", "_")) in _own_modules():
         return _own(module)
-    return next((reader for reader in _all() if reader.format == format), None)
+    return next((reader for reader in all_readers() if reader.format == format), None)
 
 
 def recognise(data: bytes) -> Reader | None:
     if data.startswith(ZIP_MARK):
         return _recognise_zip(data)
     for record in first_records(data):
-        if reader := next((reader for reader in _all() if reader.recognises(record)), None):
+        if reader := next((reader for reader in all_readers() if reader.recognises(record)), None):
             return reader
     return None
 
@@ -113,7 +113,7 @@ def _recognise_zip(data: bytes) -> Reader | None:
 
     with suppress(zipfile.BadZipFile, ValueError, NotImplementedError), zipfile.ZipFile(io.BytesIO(data)) as archive:
         names = set(archive.namelist())
-        return next((reader for reader in _all() if names.intersection(reader.zip_members)), None)
+        return next((reader for reader in all_readers() if names.intersection(reader.zip_members)), None)
     return None
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from rejudge.ingest.chat import error_text
 from rejudge.ingest.readers import Kin, Reader, Trace
 from rejudge.ingest.readers.codex_rollout import RunningUsage, Usage
 from rejudge.ingest.records import RecordDecoder
@@ -50,9 +51,7 @@ def read(trace: Trace) -> list[Session]:
         if not threads or (is_new and threads[-1].session.session_id not in (None, event.thread_id)):
             threads.append(_Thread())
         threads[-1].take(event)
-    if threads and trace.damage.cut_short and threads[-1].session.failure_code == "killed":
-        threads[-1].session.failure_code = "truncated"
-    return [thread.session.close() for thread in threads]
+    return [thread.session.close(trace.damage.cut_short and thread is threads[-1]) for thread in threads]
 
 
 class _Thread:
@@ -78,7 +77,7 @@ class _Thread:
                 self._usage.advance(event.usage)
                 session.tokens = self._usage.tokens
         elif event.type == "turn.failed":
-            session.failure_code, session.final_text = "api_error", _message(event.error) or session.final_text
+            session.failure_code, session.final_text = "api_error", error_text(event.error) or session.final_text
 
     def _item(self, item: _Item, done: bool) -> None:
         session = self.session
@@ -106,15 +105,11 @@ def _call(item: _Item) -> tuple[str, Any, Any] | None:
         case "web_search":
             return item.type, {"query": item.query}, None
         case "mcp_tool_call":
-            output = item.result.get("content") if isinstance(item.result, dict) else _message(item.error)
+            output = item.result.get("content") if isinstance(item.result, dict) else error_text(item.error)
             return f"mcp__{item.server}__{item.tool}", item.arguments, output
         case "collab_tool_call":
             return str(item.tool), {"prompt": item.prompt}, item.agents_states
     return None
-
-
-def _message(error: Any) -> str:
-    return text_in(error.get("message") if isinstance(error, dict) else error)
 
 
 def _kin(trace: Trace, path: str) -> Kin:

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from heapq import merge
 from typing import Any
 
 import msgspec
 
 from rejudge.ingest.readers import Kin, Reader, Trace
 from rejudge.ingest.records import RecordDecoder
-from rejudge.ingest.session import NO_TOKENS, Session, Tokens, parsed, text_in, total_tokens, with_cache_inside
+from rejudge.ingest.session import NO_TOKENS, Session, Tokens, by_time, parsed, text_in, total_tokens, with_cache_inside
 from rejudge.schemas.event import Count
 
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted", "world_state")
@@ -98,7 +97,7 @@ _DECODER: RecordDecoder[_Line] = RecordDecoder(_Line)
 def read(trace: Trace) -> list[Session]:
     session = Session()
     threads = [_Thread(session, path).lines(trace) for path in (None, *trace.companions)]
-    for thread, line in merge(*threads, key=lambda pair: str(pair[1].timestamp)) if trace.companions else threads[0]:
+    for thread, line in by_time(threads, lambda pair: pair[1].timestamp):
         thread.take(line)
     return [session.close()]
 

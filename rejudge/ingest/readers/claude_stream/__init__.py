@@ -41,7 +41,7 @@ def read(trace: Trace) -> list[Session]:
     cut_short = trace.damage.cut_short
     if trace.companions:
         records = with_subagents(records, trace)
-    sessions = [_SessionReader().read(part) for part in ([records] if trace.one_run else _by_session(records))]
+    sessions = [StreamReader().read(part) for part in ([records] if trace.one_run else _by_session(records))]
     if cut_short and sessions and sessions[-1].failure_code == "killed":
         sessions[-1].failure_code = "truncated"
     return sessions
@@ -72,25 +72,24 @@ def _by_session(records: list[Record]) -> list[list[Record]]:
     return list(sessions.values()) or [records]
 
 
-class _SessionReader:
+class StreamReader:
+    """Takes one session's records. On-disk transcripts hold the same messages, so their reader builds on this."""
+
     def __init__(self) -> None:
         self.session = Session()
         self.replies: dict[str, Reply] = {}
         self.results: list[Record] = []
         self.refused: list[str | None] = []
         self.working = True
+        self._seen: dict[str, Record] = {}
 
     def read(self, records: list[Record]) -> Session:
         session = self.session
-        seen: dict[str, Record] = {}
         for record in records:
             kind, agent = record.type, record.parent_tool_use_id
-            if kind == "stream_event":  # Deltas, which the assistant records repeat whole.
+            # Stream events are deltas, which the assistant records repeat whole.
+            if kind == "stream_event" or self._is_repeat(record):
                 continue
-            if record.uuid:
-                first = seen.setdefault(record.uuid, record)
-                if first is not record and _same_content(first, record):
-                    continue
             stamp = record.timestamp or record.ts
             at = utc(stamp) if stamp else None
             session.started_at = session.started_at or at
@@ -104,6 +103,10 @@ class _SessionReader:
                 self._notice(record, at)
         self._finish()
         return session
+
+    def _is_repeat(self, record: Record) -> bool:
+        first = self._seen.setdefault(record.uuid, record) if record.uuid else record
+        return first is not record and _same_content(first, record)
 
     def _assistant(self, message: Message, agent: str | None, at: datetime | None) -> None:
         session = self.session
@@ -142,14 +145,14 @@ class _SessionReader:
             self.session.model = self.session.model or message.model
             self.working = True
 
-    def _user(self, message: Message, agent: str | None, at: datetime | None) -> None:
+    def _user(self, message: Message, agent: str | None, at: datetime | None, role: str = "user") -> None:
         for block in message.blocks:
             if block.type == "tool_result":
                 output = text_in(block.content)
                 denied = bool(block.is_error and _REFUSAL.match(output))
                 self.session.add_result(block.tool_use_id, output, bool(block.is_error), denied, agent, at)
             else:
-                self.session.add_event("message", "user", block.text or f"[{block.type}]", agent, at)
+                self.session.add_event("message", role, block.text or f"[{block.type}]", agent, at)
 
     def _notice(self, record: Record, at: datetime | None) -> None:
         session = self.session

@@ -1,6 +1,7 @@
 """The fields that we use of Claude Code's records. All others are skipped undecoded."""
 
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -88,12 +89,15 @@ class Record(msgspec.Struct, gc=False):
     permission_denials: list[Denial] | None = None
 
 
-def _opaque(fields: dict[str, Any]) -> Record | None:
+Shape = TypeVar("Shape", bound=Record)
+
+
+def opaque(shape: type[Shape], fields: dict[str, Any]) -> Shape | None:
     """A newer record may use one of our field names for something else. Its type is still worth keeping."""
     kind, subtype = fields.get("type"), fields.get("subtype")
     if not isinstance(kind, str) or kind in ("assistant", "user", "result") or subtype == "init":
         return None
-    return Record(kind, subtype if isinstance(subtype, str) else None)
+    return shape(kind, subtype if isinstance(subtype, str) else None)
 
 
-DECODER: RecordDecoder[Record] = RecordDecoder(Record, _opaque)
+DECODER: RecordDecoder[Record] = RecordDecoder(Record, partial(opaque, Record))

@@ -26,6 +26,7 @@ from rejudge.api.results import Calibration, Flips, Moves, Report, Run, frame
 from rejudge.errors import RejudgeError
 from rejudge.ingest.batches import reproject_outdated
 from rejudge.judges.applying import Applied, apply_suite, identified, recall_suite
+from rejudge.judges.cases import cases_are_stored
 from rejudge.judges.faults import faults_of
 from rejudge.judges.judging import Judged, JudgeOptions, judge_suite
 from rejudge.judges.labels import Label, read_labels, stage_labels
@@ -39,7 +40,7 @@ from rejudge.metrics.flips import flips, keep_earlier, last_flips
 from rejudge.metrics.report import find, moved_between, with_rival_named
 from rejudge.metrics.run_view import view_run
 from rejudge.runner.rubric import make_runs, questions
-from rejudge.schemas.suite import Suite
+from rejudge.schemas.suite import MANY_CASES, Suite
 from rejudge.store.database import Database
 from rejudge.store.folder import Folder
 from rejudge.suites import load_suite
@@ -147,14 +148,23 @@ class Core:
     ) -> Report:
         """Report on stored verdicts, and change nothing. With no suite, or `as_of`, as the suite was last applied."""
         loaded = load(suite) if suite else None
-        with Database(self._folder, moment(as_of)) as db:
-            if loaded and not as_of:
-                applied = apply_suite(db, loaded)
-            else:
-                applied = recall_suite(db, stored_suite(db, identified(db, loaded).id if loaded else None, experiment))
+
+        def of(db: Database, applied: Applied) -> Report:
             among = require_runs(db, applied).experiment_ids
             chosen = choose_experiment(db, among, experiment, applied.suite.runs is not None)
             return reported(db, applied, chosen, settled(applied.suite, given, Reporting))
+
+        if loaded and not as_of and _has_many_plain_cases(loaded):
+            # Their files are still being read, and have seldom changed since they were judged.
+            with Database(self._folder) as db:
+                hoped = of(db, apply_suite(db, loaded, stored_cases=True))
+                if cases_are_stored(db, loaded):
+                    return hoped
+        with Database(self._folder, moment(as_of)) as db:
+            if loaded and not as_of:
+                return of(db, apply_suite(db, loaded))
+            suite_id = identified(db, loaded).id if loaded else None
+            return of(db, recall_suite(db, stored_suite(db, suite_id, experiment)))
 
     def diff(self, suite: PathLike, *, judge: str | None = None) -> Flips:
         """The verdicts that flipped with the last change to a judge (or to `judge`), a key or a reader."""
@@ -243,6 +253,10 @@ def reported(
     db: Database, applied: Applied, chosen: Chosen, options: Mapping[str, Any], only_runs: list[str] | None = None
 ) -> Report:
     return Report(find(db, applied, chosen, report_options(options, Only(only_runs))), db.folder)
+
+
+def _has_many_plain_cases(suite: Suite) -> bool:
+    return len(suite.cases) >= MANY_CASES and suite.runs is None and bool(next(iter(suite.cases.values())).fingerprint)
 
 
 def _rivals(db: Database, applied: Applied, options: Mapping[str, Any]) -> Rivals:

@@ -44,12 +44,14 @@ def identified(db: Database, suite: Suite) -> Suite:
     return replace(suite, id=f"{suite.name}:{suite.id}") if names and suite.name not in names else suite
 
 
-def apply_suite(db: Database, suite: Suite, link: Collection[str] = ()) -> Applied:
+def apply_suite(db: Database, suite: Suite, link: Collection[str] = (), stored_cases: bool = False) -> Applied:
+    """With `stored_cases`, the files of the cases are taken to be as they were last stored, and are not waited for."""
     suite = identified(db, suite)
     judges = make_ready(suite)
     suite = replace(suite, judges=tuple(judge.spec for judge in judges))
     linked = _stage_links(db, suite, link)
-    _stage_version(db, suite, judges, stage_cases(db, suite))
+    if not stored_cases:
+        _stage_version(db, suite, judges, stage_cases(db, suite))
     _pick_runs(db, suite, linked)
     stage_bindings(db, suite)
     return _finish(db, suite, judges, link if suite.runs else linked)
@@ -78,14 +80,12 @@ def recall_suite(db: Database, suite_id: str) -> Applied:
 
 def _finish(db: Database, suite: Suite, judges: tuple[ReadyJudge, ...], linked: Collection[str]) -> Applied:
     db.keep(
-        "suite_runs",
+        "rounds",
         # Within a round each case has one version, so that a SQL judge's join on case_id gives a run its own key.
-        """SELECT * FROM suite_members SEMI JOIN (
-            SELECT run_id, arg_min(experiment_id, (recorded_at, experiment)) AS experiment_id
-            FROM suite_members GROUP BY run_id) USING (run_id, experiment_id)
-        JOIN (SELECT * EXCLUDE (case_id), dense_rank() OVER (PARTITION BY case_id ORDER BY case_version) AS round
-            FROM tied JOIN picked USING (run_id)) USING (run_id)""",
+        """SELECT * EXCLUDE (case_id), dense_rank() OVER (PARTITION BY case_id ORDER BY case_version) AS round
+        FROM tied JOIN picked USING (run_id)""",
     )
+    db.rows("CREATE OR REPLACE VIEW suite_runs AS FROM suite_members JOIN rounds USING (run_id, experiment_id)")
     experiments = {id for (id,) in db.rows("SELECT DISTINCT experiment_id FROM suite_members")}.union(linked)
     return Applied(suite, judges, frozenset(experiments), tuple(_misplaced_keys(db)))
 
@@ -137,7 +137,11 @@ def _pick_runs(db: Database, suite: Suite, linked: set[str]) -> None:
             raise RejudgeError(f"{suite.path}: `runs` should be a SQL condition on the runs view: {error}") from None
         wanted = "(experiment_id, run_id) IN (SELECT (experiment_id, run_id) FROM matching)"
     db.keep("suite_members", f"SELECT * EXCLUDE (final_text) FROM live.run_details WHERE {wanted}")
-    db.keep("picked", "SELECT DISTINCT run_id, case_id FROM suite_members")
+    db.keep(
+        "picked",
+        """SELECT run_id, case_id, arg_min(experiment_id, (recorded_at, experiment)) AS experiment_id
+        FROM suite_members GROUP BY run_id, case_id""",
+    )
 
 
 def _misplaced_keys(db: Database) -> list[str]:

@@ -46,6 +46,11 @@ def stage_cases(db: Database, suite: Suite) -> str:
     return id_of(versions)
 
 
+def cases_are_stored(db: Database, suite: Suite) -> bool:
+    stored = dict(db.rows("SELECT case_id, fingerprint FROM suite_cases WHERE current"))
+    return stored == {case_id: source.fingerprint or "" for case_id, source in suite.cases.items()}
+
+
 def _row(suite: str, case_id: str, case: Case) -> dict[str, Any]:
     annotations = as_json(case.annotations)
     # Python judges get dates and numeric keys as YAML gave them, which JSON cannot hold.

@@ -21,25 +21,36 @@ class Rivals:
     """The ids of the experiments to compare with `against`, if not all."""
 
 
-def keep_standing(db: Database, applied: Applied, rivals: Rivals) -> None:
-    """A row for each run and each judge of its case, with no status where there is no verdict yet."""
+def keep_standing(db: Database, applied: Applied, rivals: Rivals, experiment_ids: Collection[str] = ()) -> None:
+    """A row for each run and each judge of its case, with no status where there is no verdict yet.
+
+    With `experiment_ids`, only for the runs of those.
+    """
     load_judges(db, applied)
     _keep_pairs(db, applied, rivals)
+    db.load_keys("standing_in", experiment_ids)
+    narrowed = "run_id IN (SELECT run_id FROM suite_members WHERE experiment_id IN (FROM standing_in))"
     db.keep(
         "standing",
-        """WITH wanted AS (
+        f"""WITH runs AS (
+            SELECT run_id, case_id, revision, case_version, partner FROM suite_runs LEFT JOIN pairs USING (run_id)
+            WHERE {narrowed if experiment_ids else "true"}
+        ), wanted AS (
             SELECT run_id, slot, judge, judge_version, revision, case_version,
                 if(engine = 'pairwise', partner, NULL) AS partner
             FROM (
-                FROM suite_runs CROSS JOIN (FROM suite_judges WHERE cases IS NULL)
+                FROM runs CROSS JOIN (FROM suite_judges WHERE cases IS NULL)
                 UNION ALL BY NAME
-                FROM suite_runs JOIN (SELECT *, unnest(cases) AS case_id FROM suite_judges) USING (case_id)
-            ) LEFT JOIN pairs USING (run_id))
-        SELECT w.*, status, value, data, reason, evidence, by_case
+                FROM runs JOIN (SELECT *, unnest(cases) AS case_id FROM suite_judges) USING (case_id)))
+        SELECT w.*, status, value, data, reason, evidence, by_case, recorded_at AS judged_at
         FROM wanted w LEFT JOIN raw.verdicts v ON v.run_id = w.run_id AND v.judge_version = w.judge_version
             AND v.revision = w.revision AND v.case_version = w.case_version
-            AND (w.partner IS NULL OR w.partner = v.partner)
-        QUALIFY row_number() OVER (PARTITION BY w.run_id, slot ORDER BY recorded_at DESC) = 1""",
+            AND (w.partner IS NULL OR w.partner = v.partner)""",
+    )
+    # Picking the latest by its row's number takes a fifth of the time of picking whole rows.
+    db.rows(
+        """DELETE FROM standing WHERE rowid NOT IN (
+            SELECT arg_max(rowid, coalesce(judged_at, 'epoch')) FROM standing GROUP BY run_id, slot)"""
     )
 
 

@@ -64,7 +64,7 @@ def keep_counted(db: Database, baseline: str | None, no_llm: bool) -> None:
         "counted",
         """WITH judged AS (
             SELECT run_id, case_id, task_hash, arm, trial, outcome, stop_reason, batch_size,
-                s.* EXCLUDE (run_id, judge_version, revision, case_version, partner),
+                s.* EXCLUDE (run_id, judge_version, revision, case_version, partner, judged_at),
                 engine, weight, with_only, is_leak_check, low, high
             FROM reported r JOIN standing s USING (run_id) JOIN suite_judges j USING (slot)
             WHERE is_last AND outcome <> 'dry_run'

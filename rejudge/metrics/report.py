@@ -82,20 +82,26 @@ class Counted:
 
 
 def find(db: Database, applied: Applied, chosen: Chosen, options: ReportOptions) -> Findings:
-    keep_standing(db, applied, with_rival_named(db, applied, options.rivals, chosen))
+    rival = _rival(db, applied, options.rivals, chosen)
+    wanted = [one.experiment_id for one in (chosen, rival) if one]
+    keep_standing(db, applied, replace(options.rivals, against=rival.name if rival else None), wanted)
     return find_standing(db, applied, chosen, options)
 
 
 def with_rival_named(db: Database, applied: Applied, rivals: Rivals, chosen: Chosen) -> Rivals:
     """Pairwise judges need an experiment, where `against` may be a branch."""
-    rival = choose_rival(db, applied.experiment_ids, rivals.against, chosen.experiment_id) if rivals.against else None
+    rival = _rival(db, applied, rivals, chosen)
     return replace(rivals, against=rival.name if rival else None)
+
+
+def _rival(db: Database, applied: Applied, rivals: Rivals, chosen: Chosen) -> Chosen | None:
+    return choose_rival(db, applied.experiment_ids, rivals.against, chosen.experiment_id) if rivals.against else None
 
 
 def find_standing(db: Database, applied: Applied, chosen: Chosen, options: ReportOptions) -> Findings:
     """As `find`, once the table `standing` is there. It may be called again with other options."""
     suite, against = applied.suite, options.rivals.against
-    rival = choose_rival(db, applied.experiment_ids, against, chosen.experiment_id) if against else None
+    rival = _rival(db, applied, options.rivals, chosen)
     if rival:
         count_experiment(db, applied, rival, replace(options, only=replace(options.only, runs=None)), is_rival=True)
         regression.keep_as_before(db)
@@ -167,7 +173,7 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
 
 
 def moved_between(db: Database, applied: Applied, before: Chosen, after: Chosen, options: ReportOptions) -> pa.Table:
-    keep_standing(db, applied, options.rivals)
+    keep_standing(db, applied, options.rivals, [before.experiment_id, after.experiment_id])
     for chosen in (before, after):
         count_experiment(db, applied, chosen, options, is_rival=True)
         if db.rows("FROM counted WHERE status IS NULL LIMIT 1"):
@@ -266,10 +272,12 @@ def _lacking(db: Database, arms: Sequence[str], absent: Sequence[dict[str, Any]]
 
 
 def _problems(db: Database) -> list[dict[str, Any]]:
+    shown = (
+        "outcome = 'completed' AND status IN ('fail', 'missing', 'error') AND (void IS NULL OR stop_reason = 'guard')"
+    )
     return db.dicts(
         f"""SELECT judge, status, run_id, case_id, arm, trial, reason, coalesce(evidence, []) AS evidence FROM counted
-        WHERE outcome = 'completed' AND status IN ('fail', 'missing', 'error')
-            AND (void IS NULL OR stop_reason = 'guard')
-        QUALIFY row_number() OVER (PARTITION BY judge, status, arm ORDER BY {IN_CASE_ORDER}, trial) <= {MOST_EXAMPLES}
+        WHERE rowid IN (SELECT unnest(min_by(rowid, (length(case_id), case_id, trial), {MOST_EXAMPLES}))
+                FROM counted WHERE {shown} GROUP BY judge, status, arm)
         ORDER BY judge, status, {IN_CASE_ORDER}, arm, trial"""
     )

@@ -17,8 +17,8 @@ _LIVE = re.compile(r"(\S*(?:@\w|#\d|\bGH-\d|://|\bwww\.|:[\w+-]+:)\S*)")
 
 
 def render(findings: Findings) -> str:
-    text = _laid_out(answer(findings), "###")
-    if folded := _laid_out(detail(findings), "####"):
+    text = laid_out(answer(findings), "###")
+    if folded := laid_out(detail(findings), "####"):
         room = MOST_CHARACTERS - len(text)
         if len(folded) > room:
             folded = folded[: max(room, 0)].rpartition("\n")[0] + "\n\nThe rest is in `--format json`."
@@ -26,7 +26,7 @@ def render(findings: Findings) -> str:
     return text + "\n"
 
 
-def _laid_out(parts: Iterable[Iterable[Block]], level: str) -> str:
+def laid_out(parts: Iterable[Iterable[Block]], level: str) -> str:
     pieces = ("\n".join(_lines(block, level)) for part in parts for block in part)
     # Items of one list stay together.
     return re.sub(r"(?m)^(- .*)\n\n(?=- )", r"\1\n", "\n\n".join(filter(None, pieces)))

@@ -1,6 +1,6 @@
 """The one model of a suite. Every dialect's loader produces it, and nothing past a loader knows of dialects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -22,6 +22,8 @@ def _not_true_or_false(value: Any) -> Any:
 Number = Annotated[float, BeforeValidator(_not_true_or_false), Field(allow_inf_nan=False)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Kind = Literal["builtin", "sql", "check", "module", "command", "agent", "prompt", "pairwise", "reward"]
+MANY_CASES = 500
+"""From so many, reading their files is worth doing beside other work."""
 
 
 class Model(BaseModel):
@@ -179,7 +181,7 @@ class Suite:
     search_path: tuple[Path, ...]
     judges: tuple[Judge, ...]
     thresholds: dict[str, Threshold] = field(default_factory=dict)
-    cases: dict[str, CaseSource] = field(default_factory=dict)
+    cases: Mapping[str, CaseSource] = field(default_factory=dict)
     cases_absent: str | None = None
     """Why its cases cannot be read, if so. Stored runs keep their stored keys, but a new run would have none."""
     hash_input: Callable[[bytes], tuple[Any, str]] | None = None

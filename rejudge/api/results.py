@@ -22,7 +22,14 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-_WRITERS = {"terminal": "terminal", "table": "terminal", "markdown": "markdown", "md": "markdown", "junit": "junit"}
+_WRITERS = {
+    "terminal": "terminal",
+    "table": "terminal",
+    "markdown": "markdown",
+    "md": "markdown",
+    "junit": "junit",
+    "csv": "summary_csv",
+}
 
 
 def frame(rows: Any) -> "pl.DataFrame":

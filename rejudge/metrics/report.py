@@ -16,11 +16,13 @@ from rejudge.metrics.advice import unknowns_to_mend
 from rejudge.metrics.case_gate import case_checks
 from rejudge.metrics.counting import Only
 from rejudge.metrics.deltas import Deltas, against_baseline, minimums
+from rejudge.metrics.dual import Dual, Roles, find_dual, keep_planned, roles_of
 from rejudge.metrics.experiments import Chosen, choose_rival
 from rejudge.metrics.gate import Gaps, Gate, decide
 from rejudge.metrics.scores import IN_CASE_ORDER
 from rejudge.metrics.sureness import Sureness
 from rejudge.metrics.tallies import Tally, tallies
+from rejudge.metrics.targets import target_checks, target_rows
 from rejudge.schemas.suite import Threshold
 from rejudge.store.database import Database
 from rejudge.wording import count, some
@@ -61,6 +63,9 @@ class Findings:
     passes: list[scores.Passes]
     deltas: Deltas
     changes: regression.Changes | None
+    dual: Dual | None
+    targets: list[dict[str, Any]]
+    """The measurements of each docs build, if the experiment is of builds."""
     problems: list[dict[str, Any]]
     """Verdicts of completed runs that failed, are missing or are errors, each with its reason and evidence."""
     failed_runs: list[dict[str, Any]]
@@ -79,6 +84,9 @@ class Counted:
     baseline: str | None
     gated_arms: list[str]
     absent: list[dict[str, Any]]
+    roles: Roles | None
+    """Of the arms, if the dual gate decides."""
+    targets: list[dict[str, Any]]
 
 
 def find(db: Database, applied: Applied, chosen: Chosen, options: ReportOptions) -> Findings:
@@ -133,11 +141,13 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
         changes = None
     others = [*(case_checks(db, gated_arms, needs, sureness) if on_cases else ()), *deltas.checks]
     others += changes.checks if changes else ()
+    dual = counted.roles and find_dual(db, chosen.experiment_id, counted.roles)
+    others += dual.checks if dual else target_checks(db, arms[0]) if counted.targets else ()
     gaps = _gaps(db, counted, chosen)
     regate = partial(decide, suite.judges, tallies=gated, gaps=gaps, others=others, sureness=sureness)
     gate = regate(thresholds)
     if gate.decision == "inconclusive":
-        gate = replace(gate, advice=list(unknowns_to_mend(db, arms if wanted else gated_arms, sureness)))
+        gate = replace(gate, advice=list(unknowns_to_mend(db, arms if wanted or dual else gated_arms, sureness)))
 
     said = [*_about_gate(applied, options, bool(others), unasked, unchecked), *notes.about_runs(db)]
     if len(arms) > 1 and baseline is None:
@@ -163,6 +173,8 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
         passes=scores.passes(db),
         deltas=deltas,
         changes=changes,
+        dual=dual,
+        targets=counted.targets,
         problems=_problems(db),
         failed_runs=_failed_runs(db) if any(summaries["failed"].to_pylist()) else [],
         absent=counted.absent,
@@ -189,6 +201,9 @@ def count_experiment(
     suite, only, asked = applied.suite, options.only, options.rivals.baseline
     counting.keep_reported(db, chosen.experiment_id, only)
     absent = [] if only.narrows or suite.runs else counting.planned_but_absent(db, chosen.experiment_id)
+    targets = target_rows(db, chosen.experiment_id) if suite.dual_gate else []
+    if suite.dual_gate and (stated := keep_planned(db, chosen.experiment_id)) is not None:
+        absent = [] if replace(only, runs=None).narrows else stated
     arms = sorted({*(arm for (arm,) in db.rows("SELECT DISTINCT arm FROM reported")), *(one["arm"] for one in absent)})
     arms = arms or ["default"]
     if asked not in (None, suite.defaults.baseline, *arms) and not (is_rival or only.narrows):
@@ -198,12 +213,15 @@ def count_experiment(
     # Beside an older version of a skill and no skill at all, only the candidate is gated.
     candidates = [arm for arm in arms if arm != baseline and (asked or arm not in BASELINE_NAMES)]
     gated_arms = candidates or [arm for arm in arms if arm != baseline]
+    roles = roles_of(suite.dual_gate, arms, baseline) if suite.dual_gate and not targets else None
+    if roles and roles.candidate in arms and roles.candidate != baseline:
+        gated_arms, baseline = [roles.candidate], baseline or next((one for one in roles.controls if one in arms), None)
     if len(arms) > 1 and not only.narrows:
         absent += _lacking(db, gated_arms, absent)
     counting.keep_absent(db, absent)
     counting.keep_counted(db, baseline, options.no_llm)
     counting.keep_run_scores(db)
-    return Counted(arms, baseline, gated_arms, absent)
+    return Counted(arms, baseline, gated_arms, absent, roles, targets)
 
 
 def _gaps(db: Database, counted: Counted, chosen: Chosen) -> Gaps:

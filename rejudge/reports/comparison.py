@@ -21,7 +21,7 @@ def with_baseline(findings: Findings) -> Iterator[Block]:
     deltas, baseline = findings.deltas, findings.baseline
     for arm in findings.arms["arm"].to_pylist() if baseline else ():
         own = [one for one in deltas.scores if one.arm == arm]
-        if arm == baseline or baseline is None:
+        if arm == baseline or baseline is None or (findings.dual and arm not in findings.gated_arms):
             continue
         yield Heading(f"{safe(arm)} vs {safe(baseline)}: {_verdict(own)}")
         yield from _headline(own, deltas.advice.get(arm), not findings.by_case, bool(deltas.excluded))

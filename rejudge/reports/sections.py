@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rejudge.metrics.report import Findings
-from rejudge.reports import comparison, evidence, tables
+from rejudge.reports import comparison, dual, evidence, tables
 from rejudge.reports.blocks import Block, Heading, Line, mark_of, safe
 from rejudge.reports.text import coloured
 from rejudge.wording import count
@@ -14,7 +14,8 @@ def sections(findings: Findings) -> list[Iterator[Block]]:
 
 
 def answer(findings: Findings) -> list[Iterator[Block]]:
-    parts = (decision, comparison.with_baseline, comparison.since_earlier, tables.arms)
+    of_docs = (dual.by_task, dual.docs_use, dual.targets)
+    parts = (decision, *of_docs, comparison.with_baseline, comparison.since_earlier, tables.arms)
     return [part(findings) for part in parts]
 
 
@@ -34,7 +35,7 @@ def closing(findings: Findings) -> list[Iterator[Block]]:
 def decision(findings: Findings) -> Iterator[Block]:
     gate = findings.gate
     subject = f"{safe(findings.suite)} on {safe(findings.experiment)}"
-    yield Heading(f"{coloured(gate.decision.upper(), gate.decision, bold=True)}  {subject}{_totals(findings)}")
+    yield Heading(f"{coloured(dual.verdict_word(findings), gate.decision, bold=True)}  {subject}{_totals(findings)}")
     failed = sum(check.decision == "fail" for check in gate.checks)
     for index, reason in enumerate(gate.reasons):
         yield Line(safe(reason), mark_of("fail" if index < failed else "inconclusive"))

@@ -6,6 +6,7 @@ from typing import Any
 from rejudge.masking import masked
 from rejudge.metrics.report import Findings
 from rejudge.metrics.tallies import Tally
+from rejudge.reports.dual import dual_summary
 
 
 def summary(findings: Findings) -> dict[str, Any]:
@@ -31,6 +32,8 @@ def summary(findings: Findings) -> dict[str, Any]:
                 "deltas": [one._asdict() for one in changes.deltas],
                 "unpaired": changes.unpaired,
             },
+            "dual_gate": dual_summary(findings),
+            "targets": findings.targets,
             "problems": findings.problems,
             "failed_runs": findings.failed_runs,
             "absent_runs": findings.absent,

@@ -39,14 +39,14 @@ def arms(findings: Findings) -> Iterator[Block]:
         for arm in own
     ]
     figures = ["completed", f"pass@{k}", f"pass^{k}", "cost/run", "cost/success", "tokens", "time", "turns"]
-    if (table := filled_columns(["arm", "score (95%)", *figures], rows, figures)).header:
+    if not findings.targets and (table := filled_columns(["arm", "score (95%)", *figures], rows, figures)).header:
         yield table
 
 
 def cases(findings: Findings) -> Iterator[Block]:
     """The lowest first, each with a column for every arm."""
     names = _arm_names(findings)
-    if not findings.by_case:
+    if not findings.by_case or findings.dual or findings.targets:
         return
     columns = (findings.cases[name].to_pylist() for name in ("arm", "score", "case_id", "flaky"))
     scores: dict[str, dict[str, str]] = {}

@@ -14,7 +14,6 @@ from rejudge.metrics.gate import EXIT_STATUS, Gate
 from rejudge.metrics.report import Findings
 from rejudge.metrics.run_view import RunView
 from rejudge.reports import comparison, history, terminal, transcript
-from rejudge.reports.rows import to_json
 from rejudge.reports.summary import summary
 from rejudge.store.folder import Folder
 
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
 _WRITERS = {
     "terminal": "terminal",
     "table": "terminal",
+    "json": "summary",
     "markdown": "markdown",
     "md": "markdown",
     "junit": "junit",
@@ -87,11 +87,9 @@ class Report:
         return summary(self.findings)
 
     def render(self, format: str = "terminal") -> str:
-        """What `--format` prints: terminal, json, markdown or junit."""
-        if format == "json":
-            return to_json(self.to_dict(), indent=2) + "\n"
+        """What `--format` prints: terminal, json, csv, markdown or junit."""
         if format not in _WRITERS:
-            raise RejudgeError(f"There is no report format '{format}'. {suggest(format, ['json', *_WRITERS])}")
+            raise RejudgeError(f"There is no report format '{format}'. {suggest(format, _WRITERS)}")
         return str(import_module(f"rejudge.reports.{_WRITERS[format]}").render(self.findings))
 
     def __repr__(self) -> str:

@@ -290,9 +290,8 @@ def _lacking(db: Database, arms: Sequence[str], absent: Sequence[dict[str, Any]]
 
 
 def _problems(db: Database) -> list[dict[str, Any]]:
-    shown = (
-        "outcome = 'completed' AND status IN ('fail', 'missing', 'error') AND (void IS NULL OR stop_reason = 'guard')"
-    )
+    shown = """outcome = 'completed' AND status IN ('fail', 'missing', 'error')
+        AND (void IS NULL OR stop_reason = 'guard')"""
     return db.dicts(
         f"""SELECT judge, status, run_id, case_id, arm, trial, reason, coalesce(evidence, []) AS evidence FROM counted
         WHERE rowid IN (SELECT unnest(min_by(rowid, (length(case_id), case_id, trial), {MOST_EXAMPLES}))

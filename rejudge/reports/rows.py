@@ -10,6 +10,7 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 
 from rejudge.errors import QueryError
@@ -27,8 +28,16 @@ def write_rows(rows: pa.Table, format: str) -> Iterator[str]:
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
+    return _inert_json(json.dumps(_plain(value), indent=indent, ensure_ascii=False))
+
+
+def to_json_document(value: Any) -> str:
+    """For a large value that holds only JSON's own types."""
+    return _inert_json(msgspec.json.format(msgspec.json.encode(value)).decode()) + "\n"
+
+
+def _inert_json(dumped: str) -> str:
     # JSON escapes only the C0 controls itself.
-    dumped = json.dumps(_plain(value), indent=indent, ensure_ascii=False)
     return CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", dumped)
 
 

@@ -1,12 +1,17 @@
 """A report as plain data, with secrets masked: what `--format json` prints, and what the other writers lay out."""
 
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
-from rejudge.masking import masked
+import pyarrow as pa
+
+from rejudge.masking import masked, masker
 from rejudge.metrics.report import Findings
 from rejudge.metrics.tallies import Tally
 from rejudge.reports.dual import dual_summary
+from rejudge.reports.rows import to_json_document
+from rejudge.schemas.tables import TEXT
 
 
 def summary(findings: Findings) -> dict[str, Any]:
@@ -19,7 +24,7 @@ def summary(findings: Findings) -> dict[str, Any]:
             "gate": asdict(findings.gate),
             "arms": findings.arms.to_pylist(),
             "judges": [_judge(tally) for tally in findings.tallies],
-            "cases": findings.cases.to_pylist(),
+            "cases": None,
             "groups": [asdict(group) for group in findings.groups],
             "passes": [asdict(one) for one in findings.passes],
             "deltas": [one._asdict() for one in deltas.scores],
@@ -42,7 +47,22 @@ def summary(findings: Findings) -> dict[str, Any]:
             "warnings": findings.warnings,
         }
     )
-    return data
+    return data | {"cases": _masked_rows(findings.cases)}
+
+
+def render(findings: Findings) -> str:
+    return to_json_document(summary(findings))
+
+
+def _masked_rows(rows: pa.Table) -> list[dict[str, Any]]:
+    """Column by column, which for thousands of rows is far quicker than walking each."""
+    mask = cache(masker())
+    columns = [
+        [text and mask(text) for text in column.to_pylist()] if column.type == TEXT else column.to_pylist()
+        for column in rows.columns
+    ]
+    names = rows.column_names
+    return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
 
 
 def _judge(tally: Tally) -> dict[str, Any]:

@@ -33,6 +33,8 @@ class IngestOptions:
     """The suite whose runs these just-made traces are. They are one whole experiment, whatever others hold them."""
     experiment_may_select: bool = False
     """Whether `experiment`, if it is the name of one of several found, picks that one rather than naming them all."""
+    found: Sequence[FoundExperiment] = ()
+    """Runs that their maker hands over, so that no folder is searched."""
 
 
 @dataclass
@@ -48,7 +50,7 @@ class Ingested:
 def ingest(db: Database, paths: Sequence[str | os.PathLike[str]], options: IngestOptions) -> Ingested:
     stored = db.rows("SELECT DISTINCT location FROM raw.experiments") if db.has_rows("experiments") else []
     known_places = {location for (location,) in stored}
-    found = Finder(str(db.folder.path), known_places, options.layout).find(paths)
+    found = list(options.found) or Finder(str(db.folder.path), known_places, options.layout).find(paths)
     bring_subagents(found, str(db.folder.path))
     if options.experiment:
         found = [one for one in found if one.runs or not one.leftovers] or found
@@ -112,7 +114,8 @@ def _require_runs(paths: Sequence[str | os.PathLike[str]], found: Sequence[Found
 
 
 def _named(experiment: FoundExperiment, left_out: LeftOut) -> str:
-    return f"{os.path.normpath(os.path.join(experiment.location, left_out.path))} {left_out.cause}"
+    is_file = os.path.isfile(place := experiment.location)
+    return f"{place if is_file else os.path.normpath(os.path.join(place, left_out.path))} {left_out.cause}"
 
 
 def _damage_warnings(runs: Sequence[SurveyedRun], readings: Mapping[str, list[dict[str, Any]]]) -> list[str]:

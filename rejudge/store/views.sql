@@ -40,7 +40,9 @@ FROM (
         coalesce(r.started_at, f.stated_started_at) AS started_at, coalesce(r.turns, f.stated_turns) AS turns,
         coalesce(r.started_at, f.stated_started_at, m.modified_at) AS ran_at, f.stated_total_tokens AS stated_total,
         CASE
-            WHEN f.stated_failure = 'timeout' THEN 'timeout'
+            -- The runner knows why it ended the agent.
+            WHEN f.stated_failure IN ('timeout', 'mock_error', 'over_budget', 'auth_error', 'setup_failed', 'not_started')
+                THEN f.stated_failure
             -- An agent that stops at its own limit, or breaks a mock's guard, exits with 1. That is its result.
             WHEN f.stated_stop_reason IS NOT NULL THEN NULL
             WHEN r.format = 'text' AND (f.exit_code = 0 OR f.stated_failure IS NOT NULL) THEN f.stated_failure

@@ -14,9 +14,12 @@ WITH patterns AS (
     SELECT case_id, name, annotations -> ('/' || replace(replace(name, '~', '~0'), '/', '~1')) AS entry, misplaced_keys
     FROM (SELECT *, unnest(json_keys(annotations)) AS name FROM cases)
 ), key_paths AS (
-    SELECT DISTINCT path FROM (SELECT DISTINCT path FROM file_access) JOIN patterns ON path GLOB pattern
+    -- A workspace may be a copy of the project, from which the real checkout is still within reach.
+    SELECT DISTINCT path FROM (
+        SELECT DISTINCT path, regexp_extract(cwd, '[^/]+$') AS folder FROM file_access JOIN runs USING (run_id)
+    ) JOIN patterns ON path GLOB pattern OR (path[1] IN ('/', '.') AND path GLOB '*/' || folder || '/' || pattern)
 ), touched AS (
-    SELECT run_id, seq, path, ok AND op IN ('read', 'search', 'preload') AS shown, tool = 'Bash' AND op = 'read' AS by_shell
+    SELECT run_id, seq, path, ok AND op IN ('read', 'search', 'preload') AS shown, op = 'read' AND regexp_matches(tool, '(?i)bash|shell|command') AS by_shell
     FROM file_access a
     WHERE op <> 'write' AND (path IN (FROM key_paths) OR (run_id, split_part(path, '/', -2), split_part(path, '/', -1)) IN (
         SELECT (run_id, case_id, entry ->> '$') FROM runs JOIN entries USING (case_id)

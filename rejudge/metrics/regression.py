@@ -69,7 +69,7 @@ def moved_cases(db: Database, before: str) -> list[dict[str, Any]]:
         f"""SELECT case_id, arm, list(judge ORDER BY judge) FROM ({means.format("values_now")}) a
         JOIN ({means.format("values_before")}) b USING (judge, arm, case_id)
         WHERE a.task_hash IS NOT DISTINCT FROM b.task_hash AND abs(a.x - b.x) > {TOLERANCE}
-        GROUP BY ALL ORDER BY {IN_CASE_ORDER}, arm"""
+        GROUP BY case_id, arm ORDER BY {IN_CASE_ORDER}, arm"""
     )
     judges = {(case_id, arm): names for case_id, arm, names in moved}
     keys = dict.fromkeys([*judges, *(key for key, delta in deltas.items() if delta.value)])

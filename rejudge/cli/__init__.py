@@ -67,7 +67,18 @@ def cli() -> None:
     """
 
 
-for name in ("commands", "ingesting", "running", "authoring", "covering", "summarising", "exploring", "upkeep", "demo"):
+for name in (
+    "commands",
+    "ingesting",
+    "running",
+    "mocking",
+    "authoring",
+    "covering",
+    "summarising",
+    "exploring",
+    "upkeep",
+    "demo",
+):
     if find_spec(f"{__name__}.{name}"):
         for command in import_module(f"{__name__}.{name}").COMMANDS:
             cli.add_command(command)

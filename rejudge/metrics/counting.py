@@ -34,7 +34,7 @@ def keep_reported(db: Database, experiment_id: str, only: Only) -> None:
     db.keep(
         "reported",
         f"""SELECT run_id, case_id, arm, trial, attempt, outcome, failure_code, stop_reason, model, damage, reading_id,
-            cost_usd, tokens, duration_ms, turns, batch_size, task_hash, category,
+            cost_usd, cost_estimated, tokens, duration_ms, turns, batch_size, task_hash, category,
             attempt = max(attempt) OVER (PARTITION BY case_id, arm, trial) AS is_last
         FROM suite_members JOIN tied USING (run_id) WHERE {" AND ".join(["experiment_id = $id", *conditions])}""",
         id=experiment_id,

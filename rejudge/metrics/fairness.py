@@ -102,7 +102,7 @@ _TAGGED = """SELECT case_id FROM suite_cases WHERE current AND json_contains(ann
 
 def _faults(judge: ReadyJudge, base: _Baseline) -> Iterator[Excluded]:
     spec = judge.spec
-    called = _called(spec)
+    called = tools_counted(spec)
     needs = [*filter(None, map(_need, called)), *_needs_of_code(spec)]
     lacked = next((need for need in needs if base.lacks(need)), None)
     # Code may name a tool as one of several ways to pass. Then the baseline's verdicts vary.
@@ -122,7 +122,7 @@ def _faults(judge: ReadyJudge, base: _Baseline) -> Iterator[Excluded]:
         yield Excluded("judge", spec.name, "it is with-only")
 
 
-def _called(spec: Judge) -> list[str]:
+def tools_counted(spec: Judge) -> list[str]:
     """The tools whose calls a judge of tool use counts."""
     if (spec.builtin_name or spec.function) not in ("tool_used", "tool_order"):
         return []

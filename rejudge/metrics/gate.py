@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from rejudge.metrics.early_stop import RISK, is_out_of_reach
 from rejudge.metrics.intervals import Cell, Sample
 from rejudge.metrics.sureness import TOLERANCE, Decision, Sureness
 from rejudge.metrics.tallies import Tally
@@ -55,6 +56,8 @@ class Gaps:
     left_out: int
     lone_baseline: str | None = None
     """The experiment's only arm, if its name says that it is there to be compared with another."""
+    looks: Mapping[str, int] = field(default_factory=dict)
+    """For each arm that `--adaptive` has stopped at the end of a round, how many chances it had to stop so."""
 
 
 def decide(
@@ -162,6 +165,10 @@ def _minimum(
     errors = min(broken, tally.errors)
     unknowns = _listed(errors, broken - errors, tally.unjudged, tally.failed_runs, absent, gaps.left_out, unusable)
     if worst < required - TOLERANCE <= best:
+        looks = gaps.looks.get(tally.arm, 0) if sureness.confidence is None and not tally.numbers else 0
+        tried = n + unknown - absent
+        if looks and is_out_of_reach(tried - tally.failed, tried, required, looks * sureness.thresholds):
+            return "fail", f"{stated}; too far below it to be chance (a risk under {percent(RISK)})"
         hint = "" if math.isfinite(low) else " (a score_range would bound them)"
         return "inconclusive", f"{stated}; {unknowns} could change that{hint}"
     # No interval ever reaches the end of its scale, so a threshold there is read off the mean.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rejudge.metrics.student import two_sided_t
 
@@ -200,9 +200,3 @@ def _wilson(rate: float, n: float, confidence: float) -> tuple[float, float]:
         return (p + z * z / (2 * n) + sign * z * math.sqrt(p * (1 - p) / n + z * z / (4 * n * n))) / (1 + z * z / n)
 
     return end(-1), end(1)
-
-
-def intervals(db: Any, draws: str, by_case: bool) -> dict[Any, Interval]:
-    from rejudge.metrics.draws import rates
-
-    return rates(db, draws)

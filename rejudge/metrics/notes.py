@@ -2,8 +2,27 @@
 
 from collections.abc import Iterator
 
+from rejudge.judges.applying import Applied
+from rejudge.metrics.lineup import ReportOptions
 from rejudge.store.database import Database
 from rejudge.wording import count, some
+
+
+def about_gate(
+    applied: Applied, options: ReportOptions, has_checks: bool, unasked: set[str], unchecked: set[str]
+) -> Iterator[str]:
+    if unasked:
+        dropped = sorted(unchecked & applied.suite.thresholds.keys())
+        yield (
+            f"--no-llm: no model was asked, and {some(sorted(unasked))} counted only where a verdict was stored."
+            + (f" Not checked: the thresholds of {some(dropped)}." if dropped else "")
+        )
+    if options.no_llm and applied.suite.task is not None:
+        yield "--no-llm: no model was asked, so expectations counted only where a reply was stored."
+    if not applied.suite.thresholds and not has_checks:
+        yield "The suite has no thresholds, so failed verdicts do not fail the gate."
+    if options.only.runs is not None:
+        yield f"Only the {count(len(options.only.runs), 'run')} given counted. The stored experiment has more."
 
 
 def about_runs(db: Database) -> Iterator[str]:

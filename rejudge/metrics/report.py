@@ -1,44 +1,31 @@
 """Everything that a report says of one experiment, as plain results for any writer."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from rejudge.errors import RejudgeError, suggest
+from rejudge.errors import RejudgeError
 from rejudge.judges.applying import Applied
 from rejudge.judges.definition import NEEDS_MODEL
-from rejudge.judges.standing import BASELINE_NAMES, Rivals, keep_standing
-from rejudge.metrics import counting, notes, regression, scores
+from rejudge.judges.standing import Rivals, keep_standing
+from rejudge.metrics import early_stop, notes, problems, regression, scores
 from rejudge.metrics.advice import unknowns_to_mend
 from rejudge.metrics.case_gate import case_checks
-from rejudge.metrics.counting import Only
 from rejudge.metrics.deltas import Deltas, against_baseline, minimums
-from rejudge.metrics.dual import Dual, Roles, find_dual, keep_planned, roles_of
+from rejudge.metrics.dual import Dual, find_dual
 from rejudge.metrics.experiments import Chosen, choose_rival
-from rejudge.metrics.gate import Gaps, Gate, decide
-from rejudge.metrics.scores import IN_CASE_ORDER
+from rejudge.metrics.gate import Gate, decide
+from rejudge.metrics.lineup import ReportOptions, count_experiment, gaps_of
 from rejudge.metrics.sureness import Sureness
 from rejudge.metrics.tallies import Tally, tallies
-from rejudge.metrics.targets import target_checks, target_rows
+from rejudge.metrics.targets import target_checks
 from rejudge.schemas.suite import Threshold
 from rejudge.store.database import Database
-from rejudge.wording import count, some
 
-MOST_EXAMPLES = 200
-"""Per judge and status, and for failed runs."""
-
-
-@dataclass(frozen=True)
-class ReportOptions:
-    rivals: Rivals
-    threshold: float | None = None
-    no_llm: bool = False
-    only: Only = field(default_factory=Only)
-    min_delta: float | None = None
-    confidence: float | None = None
+__all__ = ["Findings", "ReportOptions", "find", "find_standing", "moved_between", "with_rival_named"]
 
 
 @dataclass(frozen=True)
@@ -74,19 +61,8 @@ class Findings:
     notes: list[str]
     warnings: list[str]
     """About the suite's files."""
-
-
-@dataclass(frozen=True)
-class Counted:
-    """Comes with the tables `reported`, `absent_runs`, `counted` and `run_scores`."""
-
-    arms: list[str]
-    baseline: str | None
-    gated_arms: list[str]
-    absent: list[dict[str, Any]]
-    roles: Roles | None
-    """Of the arms, if the dual gate decides."""
-    targets: list[dict[str, Any]]
+    stopped_early: bool = False
+    """Whether `--adaptive` spared the absent runs. When it stopped depended on the scores, which biases them."""
 
 
 def find(db: Database, applied: Applied, chosen: Chosen, options: ReportOptions) -> Findings:
@@ -143,13 +119,15 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
     others += changes.checks if changes else ()
     dual = counted.roles and find_dual(db, chosen.experiment_id, counted.roles)
     others += dual.checks if dual else target_checks(db, arms[0]) if counted.targets else ()
-    gaps = _gaps(db, counted, chosen)
+    gaps = gaps_of(db, counted, chosen)
+    if stopped_early := bool(counted.absent) and early_stop.is_adaptive(db, chosen.experiment_id):
+        gaps = replace(gaps, looks=early_stop.looks_by_arm(db))
     regate = partial(decide, suite.judges, tallies=gated, gaps=gaps, others=others, sureness=sureness)
     gate = regate(thresholds)
     if gate.decision == "inconclusive":
         gate = replace(gate, advice=list(unknowns_to_mend(db, arms if wanted or dual else gated_arms, sureness)))
 
-    said = [*_about_gate(applied, options, bool(others), unasked, unchecked), *notes.about_runs(db)]
+    said = [*notes.about_gate(applied, options, bool(others), unasked, unchecked), *notes.about_runs(db)]
     if len(arms) > 1 and baseline is None:
         said.append("No arm has a baseline's name, so all are gated and there is no Δ. Name one with --baseline.")
     if chosen.others:
@@ -175,12 +153,13 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
         changes=changes,
         dual=dual,
         targets=counted.targets,
-        problems=_problems(db),
-        failed_runs=_failed_runs(db) if any(summaries["failed"].to_pylist()) else [],
+        problems=problems.bad_verdicts(db),
+        failed_runs=problems.failed_runs(db) if any(summaries["failed"].to_pylist()) else [],
         absent=counted.absent,
         left_out=chosen.left_out,
         notes=[*said, *notes.about_verdicts(db), *applied.notes],
         warnings=list(suite.warnings),
+        stopped_early=stopped_early,
     )
 
 
@@ -195,59 +174,9 @@ def moved_between(db: Database, applied: Applied, before: Chosen, after: Chosen,
     return regression.MOVES.from_dicts(regression.moved_cases(db, before.name))
 
 
-def count_experiment(
-    db: Database, applied: Applied, chosen: Chosen, options: ReportOptions, is_rival: bool = False
-) -> Counted:
-    suite, only, asked = applied.suite, options.only, options.rivals.baseline
-    counting.keep_reported(db, chosen.experiment_id, only)
-    absent = [] if only.narrows or suite.runs else counting.planned_but_absent(db, chosen.experiment_id)
-    targets = target_rows(db, chosen.experiment_id) if suite.dual_gate else []
-    if suite.dual_gate and (stated := keep_planned(db, chosen.experiment_id)) is not None:
-        absent = [] if replace(only, runs=None).narrows else stated
-    arms = sorted({*(arm for (arm,) in db.rows("SELECT DISTINCT arm FROM reported")), *(one["arm"] for one in absent)})
-    arms = arms or ["default"]
-    if asked not in (None, suite.defaults.baseline, *arms) and not (is_rival or only.narrows):
-        raise RejudgeError(f"There is no arm '{asked}' in this experiment. {suggest(asked or '', arms)}")
-    # The baseline is there to be compared with, so it is not gated. An only arm always is.
-    baseline = next((name for name in ([asked] if asked else BASELINE_NAMES) if name in arms and len(arms) > 1), None)
-    # Beside an older version of a skill and no skill at all, only the candidate is gated.
-    candidates = [arm for arm in arms if arm != baseline and (asked or arm not in BASELINE_NAMES)]
-    gated_arms = candidates or [arm for arm in arms if arm != baseline]
-    roles = roles_of(suite.dual_gate, arms, baseline) if suite.dual_gate and not targets else None
-    if roles and roles.candidate in arms and roles.candidate != baseline:
-        gated_arms, baseline = [roles.candidate], baseline or next((one for one in roles.controls if one in arms), None)
-    if len(arms) > 1 and not only.narrows:
-        absent += _lacking(db, gated_arms, absent)
-    counting.keep_absent(db, absent)
-    counting.keep_counted(db, baseline, options.no_llm)
-    counting.keep_run_scores(db)
-    return Counted(arms, baseline, gated_arms, absent, roles, targets)
-
-
-def _gaps(db: Database, counted: Counted, chosen: Chosen) -> Gaps:
-    arms = counted.arms
-    failed = "SELECT arm, count(*) FROM reported WHERE is_last AND outcome = 'operational_failure' GROUP BY arm"
-    return Gaps(
-        {arm: sum(one["arm"] == arm for one in counted.absent) for arm in arms},
-        dict(db.rows(failed)),
-        len(chosen.left_out),
-        arms[0] if set(arms) <= set(BASELINE_NAMES) and not counted.baseline else None,
-    )
-
-
 def _run_cost(arms: pa.Table) -> float | None:
     costs = [cost for cost in arms["cost_usd_per_run"].to_pylist() if cost is not None]
     return sum(costs) / len(costs) if costs else None
-
-
-def _failed_runs(db: Database) -> list[dict[str, Any]]:
-    return db.dicts(
-        f"""SELECT run_id, case_id, arm, trial, attempt, failure_code,
-            if(format = 'rejudge' OR failure_code = 'api_error', left(final_text, 2000), NULL) AS cause
-        FROM (FROM reported WHERE outcome = 'operational_failure' ORDER BY case_id, arm, trial LIMIT {MOST_EXAMPLES})
-        JOIN (SELECT reading_id, format, final_text FROM raw.readings) USING (reading_id)
-        ORDER BY case_id, arm, trial, attempt"""
-    )
 
 
 def _every_tally(db: Database, applied: Applied, arms: Sequence[str], baseline: str | None) -> list[Tally]:
@@ -259,42 +188,3 @@ def _every_tally(db: Database, applied: Applied, arms: Sequence[str], baseline: 
         for arm in arms
         if (name, arm) in found or not found or (name in applied.suite.thresholds and arm != baseline)
     ]
-
-
-def _about_gate(
-    applied: Applied, options: ReportOptions, has_checks: bool, unasked: set[str], unchecked: set[str]
-) -> Iterator[str]:
-    if unasked:
-        dropped = sorted(unchecked & applied.suite.thresholds.keys())
-        yield (
-            f"--no-llm: no model was asked, and {some(sorted(unasked))} counted only where a verdict was stored."
-            + (f" Not checked: the thresholds of {some(dropped)}." if dropped else "")
-        )
-    if options.no_llm and applied.suite.task is not None:
-        yield "--no-llm: no model was asked, so expectations counted only where a reply was stored."
-    if not applied.suite.thresholds and not has_checks:
-        yield "The suite has no thresholds, so failed verdicts do not fail the gate."
-    if options.only.runs is not None:
-        yield f"Only the {count(len(options.only.runs), 'run')} given counted. The stored experiment has more."
-
-
-def _lacking(db: Database, arms: Sequence[str], absent: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A case that another arm ran was meant for the gated arms too."""
-    known = {(one["case_id"], one["arm"]) for one in absent}
-    rows = db.dicts(
-        """SELECT case_id, arm, 1 AS trial FROM (SELECT DISTINCT case_id FROM reported), unnest($arms) AS gated(arm)
-        WHERE (case_id, arm) NOT IN (SELECT (case_id, arm) FROM reported) ORDER BY ALL""",
-        arms=list(arms),
-    )
-    return [row for row in rows if (row["case_id"], row["arm"]) not in known]
-
-
-def _problems(db: Database) -> list[dict[str, Any]]:
-    shown = """outcome = 'completed' AND status IN ('fail', 'missing', 'error')
-        AND (void IS NULL OR stop_reason = 'guard')"""
-    return db.dicts(
-        f"""SELECT judge, status, run_id, case_id, arm, trial, reason, coalesce(evidence, []) AS evidence FROM counted
-        WHERE rowid IN (SELECT unnest(min_by(rowid, (length(case_id), case_id, trial), {MOST_EXAMPLES}))
-                FROM counted WHERE {shown} GROUP BY judge, status, arm)
-        ORDER BY judge, status, {IN_CASE_ORDER}, arm, trial"""
-    )

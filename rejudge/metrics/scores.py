@@ -99,7 +99,7 @@ def arm_summaries(db: Database, scores: Sequence[Score]) -> pa.Table:
             count(*) FILTER (outcome = 'operational_failure') AS failed,
             completed / nullif(completed + failed, 0) AS reliability,
             sum(r.cost_usd) AS cost_usd, count(*) - count(r.cost_usd) AS runs_without_cost,
-            count(*) FILTER ({SUCCESS}) AS successes, {", ".join(usage)}
+            bool_or(cost_estimated) AS cost_estimated, count(*) FILTER ({SUCCESS}) AS successes, {", ".join(usage)}
         FROM reported r LEFT JOIN (SELECT run_id, x FROM run_scores) USING (run_id) GROUP BY arm ORDER BY arm"""
     )
     own = {score.arm: score for score in scores if score.by == "arm"}

@@ -69,7 +69,7 @@ def unfinished(findings: Findings) -> Iterator[Block]:
         for run in findings.failed_runs[:EXAMPLES]:
             cause = safe(run["failure_code"], 60) + (f": {safe(run['cause'], 200)}" if run["cause"] else "")
             yield Line(f"{_run_name(findings, run)}: {cause}", dim(run["run_id"][:8]))
-    if findings.absent:
+    if findings.absent and not findings.stopped_early:
         yield Heading(f"{count(len(findings.absent), 'planned run')} left no trace")
         yield Line(some((_run_name(findings, run) for run in findings.absent), 10), "")
     if findings.left_out:

@@ -44,6 +44,9 @@ def decision(findings: Findings) -> Iterator[Block]:
         held = safe(gate.checks[0].reason) if len(gate.checks) == 1 else f"{len(gate.checks)} thresholds held"
         whose = f"{safe(gate.checks[0].judge)}: " if len(gate.checks) == 1 and gate.checks[0].judge else ""
         yield Line(whose + held, mark_of("pass"))
+    if findings.stopped_early:
+        spared = f"Stopped early: --adaptive spared {count(len(findings.absent), 'planned run')}."
+        yield Line(f"{spared} Scores, intervals and Δ below are of the runs made, and are biased by the stop.", "*")
 
 
 def _totals(findings: Findings) -> str:
@@ -54,7 +57,8 @@ def _totals(findings: Findings) -> str:
     done = f"{sum(arm['completed'] for arm in arms):,} of {count(sum(arm['runs'] for arm in arms), 'run')} completed"
     if not (costs := [arm["cost_usd"] for arm in arms if arm["cost_usd"] is not None]):
         return f"{lone}: {done}"
-    return f"{lone}: {done}, {'at least ' * any(arm['runs_without_cost'] for arm in arms)}${sum(costs):,.2f}"
+    least = "at least " * any(arm["runs_without_cost"] for arm in arms)
+    return f"{lone}: {done}, {least}${sum(costs):,.2f}{' (estimated)' * any(arm['cost_estimated'] for arm in arms)}"
 
 
 def _notes(findings: Findings) -> Iterator[Block]:

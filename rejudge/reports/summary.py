@@ -21,6 +21,7 @@ def summary(findings: Findings) -> dict[str, Any]:
             "suite": findings.suite,
             "experiment": findings.experiment,
             "baseline": findings.baseline,
+            "stopped_early": findings.stopped_early,
             "gate": asdict(findings.gate),
             "arms": findings.arms.to_pylist(),
             "judges": [_judge(tally) for tally in findings.tallies],

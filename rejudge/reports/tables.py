@@ -39,7 +39,8 @@ def arms(findings: Findings) -> Iterator[Block]:
         for arm in own
     ]
     figures = ["completed", f"pass@{k}", f"pass^{k}", "cost/run", "cost/success", "tokens", "time", "turns"]
-    if not findings.targets and (table := filled_columns(["arm", "score (95%)", *figures], rows, figures)).header:
+    table = filled_columns(["arm", "score (95%)" + "*" * findings.stopped_early, *figures], rows, figures)
+    if table.header and not findings.targets:
         yield table
 
 

@@ -1,0 +1,7 @@
+"""The methods of `Store` that make MCP mocks."""
+
+from rejudge.api.core import Core
+
+
+class Mocking(Core):
+    pass

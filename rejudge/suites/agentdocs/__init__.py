@@ -35,31 +35,31 @@ def load(given: Path, check_judge: JudgeCheck) -> Suite:
     return replace(suite, dual_gate=names.GATE, defaults=Defaults(baseline=names.LOCAL))
 
 
-def _files(path: Path, depth: int = 0) -> Iterator[Path]:
+def _files(path: Path, depth: int = 0) -> Iterator[str | Path]:
+    """The name of each result, and the path of each summary of builds."""
     if not path.is_dir():
-        yield from [path] * (names.is_result(path.name) or holds_builds(path, any_name=True))
+        yield from [path.name] if names.is_result(path.name) else [path] * holds_builds(path, any_name=True)
         return
     with suppress(OSError), os.scandir(path) as entries:
         for entry in entries:
-            if not entry.is_dir(follow_symlinks=False):
-                if names.is_result(entry.name) or ("summary" in entry.name and holds_builds(path / entry.name)):
-                    yield path / entry.name
-            elif depth < _DEPTH and not entry.name.startswith(".") and entry.name != "node_modules":
-                yield from _files(path / entry.name, depth + 1)
+            if entry.is_dir(follow_symlinks=False):
+                if depth < _DEPTH and not entry.name.startswith(".") and entry.name != "node_modules":
+                    yield from _files(path / entry.name, depth + 1)
+            elif names.is_result(entry.name):
+                yield entry.name
+            elif "summary" in entry.name and entry.is_file() and holds_builds(path / entry.name):
+                yield path / entry.name
 
 
 def _load_results(path: Path) -> Suite:
-    tasks: set[str] = set()
-    targets: set[str] = set()
     files = list(_files(path))
-    for file in files:
-        if named := names.result_named(file.name):
-            tasks.add(named.task)
-        elif not names.is_result(file.name):
-            with suppress(ValueError):  # The ingest reports it.
-                targets.update(build.target for build in read_builds(file))
-    has_runs = any(names.is_result(file.name) for file in files)
-    judges = [*_judges(_OF_RUNS, tasks, targets)] * has_runs + [*_judges(_OF_BUILDS, targets, tasks)] * bool(targets)
+    results = [names.result_named(file) for file in files if isinstance(file, str)]
+    tasks, targets = {named.task for named in results if named}, set[str]()
+    for file in (file for file in files if isinstance(file, Path)):
+        with suppress(ValueError):  # The ingest reports it.
+            targets.update(build.target for build in read_builds(file))
+    judges = [*_judges(_OF_RUNS, tasks, targets)] * bool(results)
+    judges += [*_judges(_OF_BUILDS, targets, tasks)] * bool(targets)
     cases = {id: source_of(case_of({"task" if id in tasks else "target": id}, {})) for id in sorted(tasks | targets)}
     suite = Project.of(path / names.MANIFEST if path.is_dir() else path).suite(path, path.name, tuple(judges), cases)
     return replace(suite, usual_runs=(path,))

@@ -95,3 +95,11 @@ def test_source_coverage():
     assert source_coverage(0, 9, 0) == (0, "fail", None)
     assert source_coverage(5, 5, 5) == (0.5, "warn", "unsupported_format")
     assert source_coverage(1, 9, 1, limited=True) == (0.1, "warn", "scale_limited")
+
+
+def test_a_table_that_a_spreadsheet_saved():
+    write("summary.csv", "Docs audit\r\nPages;Target;Task packs;Routing expected;Routing passed\r\n7; site;2;3;2\r\n")
+    [row] = rejudge("score", "summary.csv", "--format", "json", status=1).json["targets"]
+    assert (row["target"], row["pages"], row["routing_accuracy"]) == ("site", 7, 0.6667)
+    write("summary.csv", "target,pages,task_packs,source_coverage_ratio\nsite,7,2,95\n")
+    assert "line 2: source_coverage_ratio should be a number from 0 to 1" in rejudge("ingest", "summary.csv").err

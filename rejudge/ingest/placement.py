@@ -193,13 +193,15 @@ class Placement:
 
     def _add_measurements(self, experiment: Experiment, found: FoundExperiment) -> None:
         """Those that are new, or that differ from the last of their name."""
-        id = experiment.row["experiment_id"]
+        id, home = experiment.row["experiment_id"], experiment.row["location"]
         stored = "SELECT run_id, target, name, value, data, reason FROM raw.measurements WHERE experiment_id = $id"
         last = {row[:3]: row[3:] for row in self._db.rows(f"{stored} ORDER BY recorded_at", id=id)}
         run_ids = {None: None} | {member.slot: run_id for run_id, member in experiment.members.items()}
         for one in (one for one in found.measurements if one.slot in run_ids):
-            if last.get(key := (run_ids[one.slot], one.target, one.name)) != one[3:]:
-                self._rows["measurements"][id, *key] = one._asdict() | {"experiment_id": id, "run_id": key[0]}
+            # What the experiment's own folder says of it needs no place.
+            place = {"run_id": run_ids[one.slot], "target": None if one.target == home else one.target}
+            if last.get(key := (*place.values(), one.name)) != one[3:]:
+                self._rows["measurements"][id, *key] = one._asdict() | place | {"experiment_id": id}
 
 
 def _time(timestamp: float) -> datetime:

@@ -46,8 +46,6 @@ def for_each(db: Database, judge: ReadyJudge, answer: Answer, where: str = "true
 
 
 def unusable(db: Database, judge: ReadyJudge) -> list[Settled]:
-    if judge.engine == "agent":
-        return for_each(db, judge, broken("this version of rejudge cannot run agent judges"))
     return for_each(db, judge, broken(judge.rubric.fault)) if judge.rubric and judge.rubric.fault else []
 
 

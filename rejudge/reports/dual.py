@@ -36,7 +36,7 @@ def dual_summary(findings: Findings) -> dict[str, Any] | None:
         **asdict(dual.faults),
         "groups": dual.groups,
         "tasks": dual.tasks,
-        "signals": dual.signals,
+        "runs": dual.runs.to_pylist(),
         "notCounted": dual.not_counted,
         "note": _ABOUT_ESTIMATES,
     }
@@ -121,7 +121,8 @@ def _readiness(dual: Dual, arm: str) -> Iterator[Block]:
         ("conservative", readiness["conservative"], "Conservative", "said inspect or stop, and the oracle passed"),
     )
     for signal, number, title, meaning in (one for one in signals if one[1]):
-        ids = some(one["run_id"][:8] for one in dual.signals if (one["arm"], one["signal"]) == (arm, signal))
+        runs = zip(*(dual.runs[name].to_pylist() for name in ("run_id", "arm", "signal")), strict=True)
+        ids = some(run_id[:8] for run_id, *kind in runs if kind == [arm, signal])
         share = f"{number:,} of {count(readiness['observedRuns'], 'run')} of {safe(arm)}"
         yield Line(f"{title}: in {share}, readiness {meaning} ({ids}).", "-")
     unready = [
@@ -134,11 +135,7 @@ def _readiness(dual: Dual, arm: str) -> Iterator[Block]:
 
 
 def targets(findings: Findings) -> Iterator[Block]:
-    yield from target_blocks(findings.targets)
-
-
-def target_blocks(builds: list[dict[str, Any]]) -> Iterator[Block]:
-    if not builds:
+    if not (builds := findings.targets):
         return
 
     def cells(row: dict[str, Any]) -> list[str]:

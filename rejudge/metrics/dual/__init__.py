@@ -1,17 +1,24 @@
 """The dual gate, and the figures that AgentDocs reports beside it, for runs of any format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import pyarrow as pa
 
 from rejudge.metrics.dual.decision import Faults, checks_of, faults_of, why_incomparable
 from rejudge.metrics.dual.evidence import keep_evidence
 from rejudge.metrics.dual.groups import Group, compare, groups_of
 from rejudge.metrics.dual.plan import Roles, fixture_issues, keep_planned, roles_of
+from rejudge.metrics.fairness import Excluded
 from rejudge.metrics.gate import Check
 from rejudge.store.database import Database
 
 __all__ = ["Dual", "Roles", "find_dual", "keep_planned", "roles_of"]
-MOST_LISTED = 200
+_RUNS = """SELECT run_id, case_id, arm, trial, result AS outcome, code AS failureCode, advice[-1] AS readiness, signal,
+    protocol AS evidenceProtocol, totalTokens AS coldTotalTokens, docsSchemaRepeatedTaxEstimate,
+    hotAdjustedTotalTokensEstimate, retrievalPayloadTokenEstimate, docsBytesReturned, peak AS peakRequestTokenEstimate
+FROM dual_runs ORDER BY case_id, arm, trial"""
 
 
 @dataclass(frozen=True)
@@ -23,26 +30,27 @@ class Dual:
     """By arm, over all tasks."""
     tasks: dict[str, dict[str, Any]]
     """Each with its `groups` and `comparisons`."""
-    signals: list[dict[str, Any]]
-    """Runs whose readiness said one thing and whose oracle the other."""
+    runs: pa.Table
     not_counted: list[dict[str, Any]]
 
 
-def find_dual(db: Database, experiment_id: str, roles: Roles) -> Dual:
-    """Needs the tables that `keep_planned` and `keep_counted` leave."""
-    keep_evidence(db, experiment_id)
+def find_dual(db: Database, experiment_id: str, roles: Roles, excluded: Sequence[Excluded] = ()) -> Dual:
+    """Needs the tables that `keep_planned` and `keep_counted` leave.
+
+    A judge that is `excluded` from Δ has no say in success, or the controls would fail every task and hide each loss.
+    """
+    keep_evidence(db, experiment_id, [one.name for one in excluded if one.scope == "judge"])
     groups = groups_of(db, [roles.candidate, *roles.controls])
     tasks = {task: own for task, own in groups.items() if task is not None}
     faults = faults_of(tasks, roles, fixture_issues(db, experiment_id))
-    first = f"ORDER BY case_id, arm, trial LIMIT {MOST_LISTED}"
     return Dual(
         roles,
         checks_of(faults, roles, len(tasks)),
         faults,
         groups[None],
         {task: {"groups": own, "comparisons": _comparisons(own, roles)} for task, own in tasks.items()},
-        db.dicts(f"SELECT run_id, case_id, arm, trial, signal FROM dual_runs WHERE signal IS NOT NULL {first}"),
-        db.dicts(f"FROM not_counted {first}"),
+        db.arrow(_RUNS),
+        db.dicts("FROM not_counted ORDER BY case_id, arm, trial"),
     )
 
 

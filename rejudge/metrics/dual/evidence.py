@@ -1,6 +1,7 @@
 """The tables `dual_runs` and `dual_tools`: what each counted run's runner stated, else what its trace shows."""
 
 import json
+from collections.abc import Collection
 from itertools import groupby
 
 import pyarrow as pa
@@ -41,7 +42,8 @@ _TEST_COMMAND = (
 _PROTOCOLS = table_of(run_id=TEXT, recommendations=pa.list_(TEXT), protocol=TEXT, early_writes=INT)
 
 
-def keep_evidence(db: Database, experiment_id: str) -> None:
+def keep_evidence(db: Database, experiment_id: str, unfair_judges: Collection[str]) -> None:
+    db.load_keys("indicators", unfair_judges)
     db.keep(
         "stated",
         f"""SELECT *, records_tools AND s.toolCalls IS NULL AS traced FROM (
@@ -104,9 +106,10 @@ WITH judged AS (
         bool_or(weight > 0 AND low IS NULL AND coalesce(status IN ('error', 'missing'), true)) AS open,
         any_value(status = 'pass') FILTER (judge = 'oracle' AND status IN ('pass', 'fail')) AS oracle,
         any_value(status = 'pass') FILTER (judge = 'visible_test' AND status IN ('pass', 'fail')) AS visible
-    FROM counted GROUP BY run_id
+    FROM (SELECT * REPLACE (if(judge IN (FROM indicators), 0, weight) AS weight) FROM counted) GROUP BY run_id
 ), calls AS (
-    SELECT run_id, sum(bytes) AS bytes, sum(payload) AS payload, bool_or(wrote) AS wrote, bool_or(tests) AS tested
+    SELECT run_id, sum(bytes) AS bytes, sum(payload) AS payload, bool_or(wrote) AS wrote, bool_or(tests) AS tested,
+        bool_or(retrieves) AS asked
     FROM traced_calls GROUP BY run_id
 ), requests AS (
     SELECT run_id, max(input_tokens + coalesce(cache_read_tokens, 0) + coalesce(cache_write_tokens, 0)) AS peak
@@ -129,8 +132,9 @@ SELECT
     inputTokens - docsSchemaRepeatedTaxEstimate AS hot_input, tokens - docsSchemaRepeatedTaxEstimate AS hot,
     if(hot_input < 0, 0, hot_input) AS hotAdjustedInputTokensEstimate,
     if(hot < 0, 0, hot) AS hotAdjustedTotalTokensEstimate,
-    coalesce(s.retrievalPayloadTokenEstimate, payload, if(traced, 0, NULL)) AS retrievalPayloadTokenEstimate,
-    coalesce(s.docsBytesReturned, bytes, if(traced, 0, NULL)) AS docsBytesReturned, s.rawCorpusFilesLoaded,
+    if(traced AND asked IS NOT true, 0, NULL) AS none_returned,
+    coalesce(s.retrievalPayloadTokenEstimate, payload, none_returned) AS retrievalPayloadTokenEstimate,
+    coalesce(s.docsBytesReturned, bytes, none_returned) AS docsBytesReturned, s.rawCorpusFilesLoaded,
     coalesce(s.tokenBudget.peakRequestTokenEstimate, requests.peak) AS peak, s.tokenBudget.maxInputTokens AS budget,
     coalesce(s.completion.wroteFiles, calls.wrote, if(traced, false, NULL)) AS wrote,
     coalesce(s.completion.ranTestCommand, calls.tested, if(traced, false, NULL)) AS tested,

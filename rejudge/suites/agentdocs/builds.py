@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -27,7 +26,9 @@ from rejudge.wording import count, some
 _TEXTS = ("source_coverage_gap", "notes")
 _NO_ROUTE = "no route is expected"
 _FILE_NAME = re.compile(r"summary\.json|(regression-)?summary.*\.csv")
-_SIGN = re.compile(r'"(readinessScore|targetPath)"\s*:|^"?target"?,.*\b(pages|readiness)\b', re.MULTILINE)
+_SIGN = re.compile(r'"(readinessScore|targetPath)"\s*:')
+_HEADER = re.compile(r"(?im)^(?=.*\btarget\b)(?=.*\bpages\b).*\btask[ _]packs\b.*")
+_NUMBER = re.compile(r"\d+(\.\d+)?(e[+-]?\d+)?")
 _Count = Annotated[int, msgspec.Meta(ge=0, le=10**15)] | None
 
 
@@ -139,7 +140,7 @@ def holds_builds(path: Path, any_name: bool = False) -> bool:
         return False
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            return bool(_SIGN.search(file.read(4096)))
+            return bool((_HEADER if path.suffix == ".csv" else _SIGN).search(file.read(4096)))
     except OSError:
         return False
 
@@ -154,16 +155,21 @@ def read_builds(path: Path) -> list[Build]:
 
 
 def _table(text: str) -> Iterator[Build]:
-    rows = csv.DictReader(io.StringIO(text, newline=""), strict=True)
+    if (header := _HEADER.search(text)) is None:
+        raise ValueError("it has no header with target, pages and task_packs")
+    lines = io.StringIO(text[header.start() :], newline="")
+    rows = csv.DictReader(lines, delimiter=max(",;\t", key=header[0].count), skipinitialspace=True)
+    rows.fieldnames = [name.strip().lower().replace(" ", "_") for name in rows.fieldnames or ()]
     for row in rows:
+        line = rows.line_num + text.count("\n", 0, header.start())
         if None in row:
-            raise ValueError(f"line {rows.line_num} has more cells than the header")
+            raise ValueError(f"line {line} has more cells than the header")
         cells = {name: row[name] for name in BUILD_COLUMNS if (row.get(name) or "").strip()}
         # AgentDocs turns each further line of a note into a row with nothing but a name.
-        if cells and row["target"] not in ("", "target"):
-            build = Build(row["target"].strip())
+        if cells and (target := (row.get("target") or "").strip()).lower() not in ("", "target"):
+            build = Build(target)
             for name, cell in cells.items():
-                _set(build, name, cell, f"line {rows.line_num}: {name}")
+                _set(build, name, cell, f"line {line}: {name}")
             if build.values.get("source_coverage_gap") in MISSING_REASONS:
                 build.reasons["source_coverage_ratio"] = build.values["source_coverage_gap"]
             _add_accuracy(build)
@@ -171,7 +177,7 @@ def _table(text: str) -> Iterator[Build]:
 
 
 def _summary(fields: Any) -> Build:
-    summary = msgspec.convert(fields, _Summary)
+    summary = msgspec.convert(fields, _Summary, strict=False)
     build = Build(summary.target)
     for name, path in _PATHS.items():
         value = fields
@@ -200,10 +206,10 @@ def _set(build: Build, name: str, text: str, place: str) -> None:
     elif name in BUILD_FLAGS and word in ("true", "false"):
         build.values[name] = word == "true"
     elif word not in ("unknown", "n/a", ""):
-        if name in BUILD_FLAGS or not re.fullmatch(r"\d+(\.\d+)?", word) or not math.isfinite(float(word)):
-            raise ValueError(
-                f"{place} should be {'true or false' if name in BUILD_FLAGS else 'a number'}, not {text!r:.40}"
-            )
+        most = 1 if name.endswith(("ratio", "accuracy", "rate")) else 10**15
+        if name in BUILD_FLAGS or not _NUMBER.fullmatch(word) or float(word) > most:
+            wanted = "true or false" if name in BUILD_FLAGS else "a number" + " from 0 to 1" * (most == 1)
+            raise ValueError(f"{place} should be {wanted}, not {text!r:.40}")
         build.values[name] = float(word)
 
 

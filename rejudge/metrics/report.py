@@ -117,7 +117,7 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
         changes = None
     others = [*(case_checks(db, gated_arms, needs, sureness) if on_cases else ()), *deltas.checks]
     others += changes.checks if changes else ()
-    dual = counted.roles and find_dual(db, chosen.experiment_id, counted.roles)
+    dual = counted.roles and find_dual(db, chosen.experiment_id, counted.roles, deltas.excluded)
     others += dual.checks if dual else target_checks(db, arms[0]) if counted.targets else ()
     gaps = gaps_of(db, counted, chosen)
     if stopped_early := bool(counted.absent) and early_stop.is_adaptive(db, chosen.experiment_id):

@@ -160,6 +160,12 @@ def test_failure_codes_and_limits():
     assert rejudge("score", "out", status=1).out.startswith("DO NOT ADVANCE")
 
 
+def test_dry_runs_alone_do_not_advance():
+    result("a", E, dryRun=True)
+    [row] = rows(rejudge("score", "out", "--format", "csv", status=1))
+    assert (row["planned_runs"], row["task_success_rate"]) == ("0", "")
+
+
 @pytest.mark.parametrize("text", ["", '{"task": "a", "pas', "[]", '{"passed": "perhaps"}', '{"task": "a"}'])
 def test_an_unreadable_result_is_named_and_keeps_the_gate_from_passing(text):
     tie()

@@ -24,6 +24,7 @@ WITH trials AS (
     FROM dual_runs UNION ALL BY NAME SELECT case_id, arm, trial FROM absent_runs
     UNION ALL BY NAME SELECT case_id, arm FROM (SELECT case_id FROM dual_runs UNION SELECT case_id FROM absent_runs),
         unnest($arms) AS gated(arm)
+    UNION ALL BY NAME SELECT unnest($arms) AS arm
 )
 SELECT case_id, arm, count(trial) AS plannedN, count(run_id) AS n, count(*) FILTER (completed) AS completedN,
     count(*) FILTER (result = 'success') AS passed, plannedN - passed AS failed,
@@ -59,7 +60,8 @@ SELECT case_id, arm, count(trial) AS plannedN, count(run_id) AS n, count(*) FILT
     {{
         byStatus: coalesce(histogram(protocol), MAP {{}}), blockedWriteAttempts: sum(early_writes)::BIGINT
     }} AS evidenceProtocol
-FROM trials {_BOTH_LEVELS.format("")} ORDER BY case_id NULLS FIRST, arm
+FROM trials {_BOTH_LEVELS.format("")} HAVING grouping(case_id) = 1 OR case_id IS NOT NULL
+ORDER BY case_id NULLS FIRST, arm
 """
 _RETURNED = ", ".join(
     f"{name}: sum(docs.{name})::BIGINT" for name in ("calls", "docsBytesReturned", "retrievalPayloadTokenEstimate")

@@ -129,7 +129,8 @@ class Build:
             passed, failed = (int(self.values.get(f"{prefix}_{end}") or 0) for end in ("passed", "failed"))
             which = f": {some(self.missed[judge], 6)}" if self.missed.get(judge) else ""
             if passed + failed:
-                yield judge, not failed, f"{failed} of {count(passed + failed, noun)} missed{which}"
+                said = f"missed{which}" if failed else "met"
+                yield judge, not failed, f"{failed or passed} of {count(passed + failed, noun)} {said}"
             else:
                 yield judge, None, f"it has no {noun}"
 

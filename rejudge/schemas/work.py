@@ -1,11 +1,14 @@
 """The one model of what `run` has agents do. Each dialect's loader fills it, and the runner knows nothing else."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 WITH, WITHOUT = "with", "without"
+_ADDED_TO = ("env", "settings", "servers", "deny")
+Files = Mapping[str, Path | bytes]
+"""Files and folders to copy in, or a file's content, by their place in the workspace."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,17 @@ class Setup:
     """For one request."""
     max_output_tokens: int | None = None
 
+    def changed(self, changes: Mapping[str, Any]) -> "Setup":
+        """`env`, `settings`, `servers` and `deny` are added to, and other fields replaced."""
+        added = {name: merged(getattr(self, name), changes[name]) for name in _ADDED_TO if name in changes}
+        return replace(self, **{**changes, **added})
+
+
+def merged(base: Any, added: Any) -> Any:
+    if isinstance(base, Mapping) and isinstance(added, Mapping):
+        return {**base, **{key: merged(base.get(key), value) for key, value in added.items()}}
+    return type(base)([*base, *added]) if isinstance(base, list | tuple) and isinstance(added, list | tuple) else added
+
 
 @dataclass(frozen=True)
 class Step:
@@ -67,8 +81,7 @@ class Task:
     folder: Path
     """Where the case is defined. The agent never sees it."""
     input: Any = None
-    files: Mapping[str, Path] = field(default_factory=dict)
-    """Files and folders to copy in, by their place in the workspace."""
+    files: Files = field(default_factory=dict)
     protected: tuple[str, ...] = ()
     """Files of the workspace, such as a smoke test, that it is cheating to change."""
     scaffold: Path | None = None
@@ -86,8 +99,10 @@ class Task:
 @dataclass(frozen=True)
 class Arm:
     changes: Mapping[str, Any] = field(default_factory=dict)
-    """Fields of `Setup`. `env`, `settings` and `servers` are merged into each step's own, and the rest replace them."""
-    files: Mapping[str, Path] = field(default_factory=dict)
+    """To each step's `Setup`."""
+    prompt: str | None = None
+    """A template that is sent in place of the suite's own prompt or skill."""
+    files: Files = field(default_factory=dict)
     remove: tuple[str, ...] = ()
     """Globs of what its workspaces lack, as in a .gitignore."""
 
@@ -126,6 +141,8 @@ class Work:
     trials: int = 1
     parallelism: int = 1
     workspace: Literal["isolated", "repo"] = "isolated"
+    shared: Mapping[str, Path] | None = None
+    """What an isolated workspace takes from the project. Unless None, the workspace is a git repository."""
     hidden: tuple[Path, ...] = ()
     """Files and folders that no workspace and no copy of a plugin or skill may hold: the suite, its cases and runs."""
     hidden_globs: tuple[str, ...] = ()
@@ -136,6 +153,8 @@ class Work:
     """Paths in the workspace, each with the pattern that gives its files to the cases of a batch."""
     batch: bool = False
     """Whether one run of the agent serves all cases."""
+    traces_prompt: bool = True
+    """False where graders search the raw trace, and must not find the prompt's words in it."""
     hooks: Mapping[str, tuple[Hook, ...]] = field(default_factory=dict)
     """By phase."""
     interceptions: tuple[Interception, ...] = ()

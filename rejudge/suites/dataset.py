@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from rejudge.digests import digest_of, id_of
 from rejudge.errors import RejudgeError
 from rejudge.schemas.suite import Case, CaseSource
@@ -26,9 +28,7 @@ class Dataset:
     def cases(self) -> dict[str, CaseSource]:
         settings = id_of(_REVISION, self.workspace_files, self.templates).encode()
         cases = {}
-        for entry in sorted(os.scandir(self.folder), key=lambda entry: entry.name):
-            if not entry.is_dir() or entry.name.startswith((".", "__")):
-                continue
+        for entry in self.entries():
             names = os.listdir(entry.path)
             input, key = (_read(f"{entry.path}/{name}") if name in names else b"" for name in (_INPUT, _ANNOTATIONS))
             self_contained = set(names) <= {_INPUT, _ANNOTATIONS} and b"../" not in key + input
@@ -37,11 +37,26 @@ class Dataset:
             cases[entry.name] = CaseSource(fingerprint, load, bool(key.strip()) or b"expected_" in input)
         return cases
 
+    def entries(self) -> list[os.DirEntry[str]]:
+        folders = (one for one in os.scandir(self.folder) if one.is_dir() and not one.name.startswith((".", "__")))
+        return sorted(folders, key=lambda entry: entry.name)
+
+    def given(self, case: Path) -> tuple[Any, dict[str, Path | bytes]]:
+        """The input and the files that the agent may see: a key that was put in input.yaml is taken out."""
+        files: dict[str, Path | bytes] = {name: case / name for name in (_INPUT, _ANSWERS) if (case / name).is_file()}
+        input = parse_yaml((case / _INPUT).read_bytes(), str(case / _INPUT)) if _INPUT in files else None
+        if self._keys_in(input):
+            input = self._seen(input)
+            files[_INPUT] = yaml.safe_dump(input, allow_unicode=True, sort_keys=False).encode()
+        return input, files
+
     def hash_input(self, data: bytes, name: str = _INPUT) -> tuple[Any, str]:
         input = parse_yaml(data, name)
+        return input, id_of(as_json(self._seen(input), sort_keys=True))
+
+    def _seen(self, input: Any) -> Any:
         keys = self._keys_in(input)
-        seen = {field: value for field, value in input.items() if field not in keys} if keys else input
-        return input, id_of(as_json(seen, sort_keys=True))
+        return {field: value for field, value in input.items() if field not in keys} if keys else input
 
     def _keys_in(self, input: Any) -> dict[str, Any]:
         fields = input.items() if isinstance(input, dict) else ()

@@ -4,33 +4,31 @@ import builtins
 import os
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rejudge.errors import RejudgeError, suggest
 from rejudge.schemas.capture import Capture
 from rejudge.schemas.suite import CaseSource, Defaults, Judge, Model, Reward, Suite, Threshold
+from rejudge.schemas.work import Work
 from rejudge.suites.dataset import Dataset
+from rejudge.suites.execution import WorkReader
+from rejudge.suites.execution_keys import BLOCKS, PHASES, Output, Running, keys_of
 from rejudge.suites.problems import JudgeCheck, Problems
 from rejudge.suites.project import Project
 from rejudge.yaml_file import YamlFile, as_json
 
-# Blocks that scoring reads little or nothing of. Their keys are listed so that a stray one gets its warning.
+_TRACES = ("stdout", "stderr", "events", "metrics")
 _BLOCKS = {
-    "execution": "mode skill arguments prompt timeout max_budget_usd parallelism env steps",
-    "runner": "type command workspace_mode effort permission_mode settings env system_prompt plugin_dirs",
-    "models": "skill subagent judge hook",
-    "permissions": "allow deny",
-    "dataset": "path schema workspace",
-    "inputs": "tools",
-    "traces": "stdout stderr events metrics",
-    "hooks": "before_all before_each before_step after_step after_each after_all before_scoring before_report",
-    "mlflow": "experiment tracking_uri tags",
+    **{name: keys_of(shape) for name, shape in BLOCKS.items()},
+    "hooks": PHASES,
+    "traces": _TRACES,
+    "mlflow": ("experiment", "tracking_uri", "tags"),
 }
-_OUTPUT_KEYS = ("path", "tool", "schema", "types", "batch_pattern")
-_JUDGE_KEYS = tuple(field.alias or name for name, field in Judge.model_fields.items())
+_JUDGE_KEYS = keys_of(Judge)
 _BODIES = ("builtin", "sql", "check", "module", "command", "llm_rubric", "prompt", "prompt_file")
 
 
@@ -53,7 +51,7 @@ class _File(Model):
     thresholds: dict[str, Any] = {}
 
 
-_TOP_KEYS = (*_File.model_fields, *_BLOCKS, "generation", "arms", "trials")
+_TOP_KEYS = (*_File.model_fields, *_BLOCKS, *Running.model_fields, "generation")
 
 
 def find(path: Path) -> list[Path]:
@@ -64,15 +62,15 @@ def find(path: Path) -> list[Path]:
     return [one for place in ("eval/*.yaml", "eval/*/eval.yaml") for one in sorted(path.glob(place))]
 
 
-def load(given: Path, check_judge: JudgeCheck, beside: Sequence[Judge] = ()) -> Suite:
-    """`beside` are the judges of the suite that this file adds to, if it is a rejudge.yaml."""
+def load(given: Path, check_judge: JudgeCheck, beside: Sequence[Judge] = (), work: Callable[[], Work] | None = None) -> Suite:
+    """`beside` and `work` are those of the suite that this file adds to, if it is a rejudge.yaml."""
     source = YamlFile(given.read_bytes(), str(given))
     if not isinstance(source.value, dict):
         raise RejudgeError(f"{given} is not a suite: it should be YAML with a `judges:` list.")
     problems = Problems(source)
     problems.unknown_keys([], source.value, _TOP_KEYS, vital=("judges", "thresholds", "dataset"))
     for name, keys in _BLOCKS.items():
-        problems.unknown_keys([name], source.value.get(name), keys.split())
+        problems.unknown_keys([name], source.value.get(name), keys)
     file = problems.validated([], source.value, _File)
     if file is not None and not file.judges and not beside:
         problems.error(["judges"], "the suite has no judges. Add a `judges:` list.")
@@ -108,8 +106,10 @@ def load(given: Path, check_judge: JudgeCheck, beside: Sequence[Judge] = ()) -> 
     problems.raise_errors()
     name = _eval_name(file, path)
     suite = project.suite(path, name, judges, cases)
+    reader = WorkReader(source, path, project)
     return replace(
         suite,
+        work=partial(reader.added_to, work) if work else None if beside else partial(reader.read, dataset),
         id=file.id or suite.id,
         has_own_id=file.id is not None,
         thresholds=thresholds,
@@ -216,11 +216,11 @@ def _dataset(file: _File, project: Project) -> Dataset | None:
 
 def _capture(file: _File, problems: Problems) -> Capture:
     for index, output in enumerate(file.outputs):
-        problems.unknown_keys(["outputs", index], output, _OUTPUT_KEYS)
+        problems.unknown_keys(["outputs", index], output, keys_of(Output))
     return Capture(
         paths=tuple(posixpath.normpath(str(one["path"])) for one in file.outputs if one.get("path")),
         tools=tuple(str(one["tool"]) for one in file.outputs if one.get("tool")),
-        withheld=tuple(key for key in _BLOCKS["traces"].split() if file.traces.get(key) is False),
+        withheld=tuple(key for key in _TRACES if file.traces.get(key) is False),
     )
 
 

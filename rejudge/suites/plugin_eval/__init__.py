@@ -1,6 +1,7 @@
 """The suites of `claude plugin eval`: a plugin's cases, or a result, which records its own graders."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from rejudge.digests import id_of
@@ -30,6 +31,7 @@ def load(path: Path, check_judge: JudgeCheck) -> Suite:
 
 def _of_plugin(plugin: Plugin) -> Suite:
     from rejudge.suites.plugin_eval.cases import read_cases
+    from rejudge.suites.plugin_eval.work import work_of
 
     every, warnings = read_cases(plugin)
     cases = {id: case for id, case in zip(case_ids(every), every, strict=True) if plugin.selects(case.dir)}
@@ -46,6 +48,7 @@ def _of_plugin(plugin: Plugin) -> Suite:
         runs=None if plugin.chosen == evals else f"case_id IN ({listed})",
         key_paths=tuple(f"**/{key}" for key in keys),
         key_files=tuple(file for folder in case_folders(evals) for file in sorted(folder.glob("graders/*.md"))),
+        work=partial(work_of, plugin, cases),
         usual_runs=(evals / "results",),
         warnings=tuple(warnings),
     )

@@ -17,9 +17,8 @@ from rejudge.suites.plugin_eval import traps
 from rejudge.suites.plugin_eval.definitions import COMMON_KEYS, KEYS_OF_TYPE, REQUIRED_KEYS, EvalCase, Grader
 from rejudge.suites.plugin_eval.folders import CASE_FILES, Plugin, case_folders
 from rejudge.suites.problems import Problems
-from rejudge.yaml_file import Place, YamlFile
+from rejudge.yaml_file import Place, YamlFile, split_frontmatter
 
-_FRONTMATTER = re.compile(r"(---[ \t]*\n.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _TEXT_KEYS = ("name", "pattern", "input_match", "path")
 
 
@@ -103,6 +102,7 @@ class _CaseReader:
             references={name: text for one in graders if (text := self._text(name := one.baseline_file))},
             setup=[settings.get("append_system_prompt"), *(digest_of(text.encode()) for text in context)],
             annotations={key: settings[key] for key in ("tags", "expected_outcome") if key in settings},
+            settings=_About().model_dump() | _Execution().model_dump() | _Context().model_dump() | settings,
         )
         for grader, problems, place in self.graders.values():
             for key, trap in traps.of_grader(grader, case, bool(mocked)):
@@ -130,8 +130,7 @@ class _CaseReader:
         except (OSError, UnicodeDecodeError) as error:
             raise RejudgeError(f"{shown}:1: it cannot be read as UTF-8 text ({error}).") from None
         if file.suffix == ".md":
-            front = _FRONTMATTER.match(head)
-            head, body = (front[1], head[front.end() :].strip()) if front else ("", head.strip())
+            head, body = split_frontmatter(head)
         source = YamlFile(head, shown)
         self.files.append(problems := Problems(source))
         keys = {} if source.value is None else _as_written(source.value, yaml.load(head, yaml.CBaseLoader))
@@ -171,7 +170,7 @@ class _CaseReader:
         if (version := own.get("schema_version", "1")).partition(".")[0] != "1":
             problems.error([*place, "schema_version"], f'schema_version {version} is unknown. Write "1.1".')
         for name in (name for name in own.get("env", ()) if not re.fullmatch(r"EVAL_[A-Z0-9_]*", name)):
-            problems.warn([*place, "env", name], f"'{name}' does not match EVAL_[A-Z0-9_]*, so no run can start.")
+            problems.warn([*place, "env", name], f"'{name}' does not match EVAL_[A-Z0-9_]*, so `claude plugin eval` cannot run it.")
         self.settings |= own
 
     def _grader(self, problems: Problems, place: Place, block: Any) -> None:

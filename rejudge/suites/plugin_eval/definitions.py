@@ -111,6 +111,8 @@ class EvalCase:
     setup: Any = None
     """What else the agent is given."""
     annotations: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Its keys as written, which say how to run it."""
 
 
 class _Named(Protocol):

@@ -62,10 +62,14 @@ def plugin_servers(root: Path) -> dict[str, Any]:
     listed = _json(root / _MANIFEST).get("mcpServers")
     servers: dict[str, Any] = {}
     for entry in (".mcp.json", *(listed if isinstance(listed, list) else [listed])):
-        block = _json(root / entry) if isinstance(entry, str) and entry.endswith(".json") else entry
-        if isinstance(block, dict) and isinstance(named := block.get("mcpServers", block), dict):
-            servers |= named
+        servers |= declared_in(root / entry if isinstance(entry, str) and entry.endswith(".json") else entry)
     return servers
+
+
+def declared_in(config: Any) -> dict[str, Any]:
+    """The servers of a .mcp.json, given by its path or its content."""
+    block = _json(config) if isinstance(config, Path) else config
+    return named if isinstance(block, dict) and isinstance(named := block.get("mcpServers", block), dict) else {}
 
 
 def server_name(written: str) -> str:

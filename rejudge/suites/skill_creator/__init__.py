@@ -1,11 +1,13 @@
 """skill-creator's evals.json, or a workspace of its results, which serves as its own suite."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rejudge.errors import RejudgeError, nearest
 from rejudge.schemas.suite import Case, Judge, Suite
+from rejudge.schemas.work import Arm, Setup, Step, Task, Work
 from rejudge.suites.problems import JudgeCheck
 from rejudge.suites.project import Project
 from rejudge.suites.rubric.files import case_of, holds_plugin_cases, read_json, source_of
@@ -101,9 +103,30 @@ def _load_evals(given: Path) -> Suite:
     ran = {run.case_id for folder in usual for one in _iterations(folder) for run in runs_in(one)}
     cases |= {alias: case for alias, case in by_name.items() if alias in ran and alias not in cases}
     warnings = [f"{given}: no `expectations` for {some(unchecked)}, so nothing judges those runs."] if unchecked else []
-    return replace(
-        _suite(path, path.parent, name, cases, _judges(expected)), usual_runs=usual, warnings=tuple(warnings)
-    )
+    suite = _suite(path, path.parent, name, cases, _judges(expected))
+    by_id = {case_id_of(eval.get("id", number)): eval for number, eval in enumerate(evals, 1)}
+    return replace(suite, work=partial(_work, path, skill, by_id), usual_runs=usual, warnings=tuple(warnings))
+
+
+def _work(path: Path, skill: Path, evals: dict[str, dict[str, Any]]) -> Work:
+    if not (skill / "SKILL.md").is_file():
+        raise RejudgeError(f"{path}: there is no SKILL.md in {skill}, so there is no skill to run.")
+    setup = Setup(skills=(skill,), allow=("Edit(./**)",))
+    tasks = {}
+    for id, eval in evals.items():
+        if not isinstance(names := eval.get("files") or [], list):
+            raise RejudgeError(f"{path}: {id}: `files` should be a list.")
+        files = {}
+        for name in map(str, names):
+            source = next((base / name for base in (skill, path.parent) if (base / name).exists()), None)
+            if source is None:
+                raise RejudgeError(f"{path}: {id}: there is no file '{name}' in {skill}.")
+            # A prompt calls a file by its path in `files`, or more often by its name alone.
+            by_path = name in eval["prompt"] and ".." not in Path(name).parts and not Path(name).is_absolute()
+            files[name if by_path else source.name] = source
+        tasks[id] = Task((Step(eval["prompt"], setup, skill.name),), path.parent, files=files)
+    arms = {"with_skill": Arm(), "without_skill": Arm({"skills": ()})}
+    return Work(tasks, Project.of(path).root, arms, trials=3, keeps="changes", outputs={".": None})
 
 
 def _expectations_of(eval: dict[str, Any], repeated: bool) -> list[Expectation]:

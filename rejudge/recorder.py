@@ -20,11 +20,13 @@ class Recorder:
         run.message("user", question)
         run.tool("Read", {"file_path": "docs/api.md"}, text)
         run.message("assistant", answer)
+
+    Under `rejudge run`, give it nothing: the path and the labels come from the variables that the runner sets.
     """
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: str | os.PathLike[str] | None = None,
         *,
         case: str | None = None,
         arm: str | None = None,
@@ -32,6 +34,13 @@ class Recorder:
         model: str | None = None,
         cwd: str | os.PathLike[str] | None = None,
     ) -> None:
+        if path is None:
+            if not (path := os.environ.get("REJUDGE_TRACE")):
+                raise TypeError("Recorder needs a path, unless `rejudge run` started this program")
+            case, arm = case or os.environ.get("REJUDGE_CASE"), arm or os.environ.get("REJUDGE_ARM")
+            trial = trial or int(os.environ.get("REJUDGE_TRIAL") or 1)
+            model = model or os.environ.get("REJUDGE_MODEL") or None
+            cwd = cwd or os.environ.get("REJUDGE_WORKSPACE")
         self._path = Path(path).absolute()
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._lock = threading.Lock()
@@ -52,6 +61,9 @@ class Recorder:
 
     def message(self, role: str, text: str, *, agent_id: str | None = None) -> None:
         self._write("message", role=role, text=text, agent_id=agent_id)
+
+    def thinking(self, text: str, *, agent_id: str | None = None) -> None:
+        self._write("thinking", text=text, agent_id=agent_id)
 
     def tool(
         self,

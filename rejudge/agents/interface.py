@@ -71,12 +71,20 @@ class Job:
     history: Path | None = None
     placeholders: Mapping[str, str] = field(default_factory=dict)
     """For a command: the case's input fields, and the places of the project and the suite."""
+    traces_prompt: bool = True
+    """Whether to add the prompt to a trace that would lack it."""
+    intercept: str | None = None
+    """The address to ask before each tool call, as a PreToolUse hook of Claude Code does."""
     stop: Stop = field(default_factory=Stop)
     """An agent returns soon after this is called. It keeps to `setup.timeout` by itself."""
 
     @property
     def message(self) -> str:
         return f"/{self.skill} {self.prompt}".strip() if self.skill else self.prompt
+
+    @property
+    def stderr(self) -> Path:
+        return self.trace.with_name("stderr.log")
 
 
 @dataclass(frozen=True)

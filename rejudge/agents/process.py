@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from rejudge.agents.interface import Ending, Stop
+from rejudge.agents.interface import Ending, Job, Stop
 
 TIMED_OUT = -1
 """The exit code that agent-eval-harness's checks know."""
@@ -63,6 +63,13 @@ def run_process(
     if not said.lstrip("-").isdigit():
         return Ending(126, "not_started", f"{argv[0]} could not be started: {said or 'its supervisor was killed'}")
     return Ending(128 - int(said), "killed") if int(said) < 0 else Ending(int(said))
+
+
+def run_agent(job: Job, argv: Sequence[str], env: Mapping[str, str], message: str, stdout: Path) -> Ending:
+    limit, stop = job.setup.timeout, job.stop
+    return run_process(
+        argv, cwd=job.workspace, env=env, stdout=stdout, stderr=job.stderr, timeout=limit, stop=stop, stdin=message
+    )
 
 
 def last_words(log: Path) -> str:

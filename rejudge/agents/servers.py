@@ -16,11 +16,12 @@ _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}\"]*))?\}")
 
 def servers_of(setup: Setup, withheld: Collection[str] = ()) -> tuple[Server, ...]:
     """`withheld` are the short names of servers that only other arms declare, and whose mocks this one lacks too."""
-    declared = {server_name(name): (server_name(name), _expanded(config)) for name, config in setup.servers.items()}
+    named = {server_name(name): config for name, config in setup.servers.items()}
+    declared = {name: (name, _expanded(config, setup)) for name, config in named.items()}
     for plugin in setup.plugins:
         for name, config in plugin_servers(plugin).items():
             full = server_name(f"plugin_{plugin_name(plugin)}_{name}")
-            declared[server_name(name)] = full, _expanded(config, CLAUDE_PLUGIN_ROOT=str(plugin))
+            declared[server_name(name)] = full, _expanded(config, setup, CLAUDE_PLUGIN_ROOT=str(plugin))
     mocks: dict[str, list[Path]] = {}
     for folder in (one for base in setup.mocks for one in sorted(base.glob("[!.]*")) if one.is_dir()):
         mocks.setdefault(server_name(folder.name), []).append(folder)
@@ -28,11 +29,12 @@ def servers_of(setup: Setup, withheld: Collection[str] = ()) -> tuple[Server, ..
     return tuple(Server(name, short, config, tuple(mocks.get(short, ()))) for short, (name, config) in declared.items())
 
 
-def _expanded(config: Any, **own: str) -> Any:
-    """`${X}` and `${X:-default}`, as Claude Code would fill them if it had the caller's variables."""
+def _expanded(config: Any, setup: Setup, **own: str) -> Any:
+    """`${X}` and `${X:-default}`, as Claude Code would fill them if it had the caller's variables, and `{docs}`."""
 
     def value(named: re.Match[str]) -> str:
         found = (os.environ | own).get(named[1], named[2])
         return named[0] if found is None else json.dumps(found)[1:-1]
 
-    return json.loads(_VARIABLE.sub(value, json.dumps(config, default=str)))
+    text = _VARIABLE.sub(value, json.dumps(config, default=str))
+    return json.loads(text.replace("{docs}", json.dumps(str(setup.docs))[1:-1]) if setup.docs else text)

@@ -19,7 +19,7 @@ from rejudge.suites.problems import Problems
 from rejudge.suites.project import Project
 from rejudge.yaml_file import Place, YamlFile, parse_yaml
 
-_FROM_PROJECT = ("scripts", "skills", ".context", "CLAUDE.md", "AGENTS.md", ".claude", ".agents")
+_FROM_PROJECT = ("scripts", "skills", ".context", "CLAUDE.md", "AGENTS.md", ".agents", ".claude/CLAUDE.md")
 _FIELDS = {"type": "agent", "max_budget_usd": "max_cost", "mcp_servers": "servers"}
 _FOLDERS = {"plugin_dirs": "plugins", "skill_dirs": "skills", "mocks": "mocks"}
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb")
@@ -44,11 +44,12 @@ class WorkReader:
         if execution.mode == "batch" and execution.steps:
             self._problems.error(["execution", "steps"], "steps need `mode: case`.")
         cases = (Path(entry.path) for entry in dataset.entries())
+        shared = [*(root / name for name in _FROM_PROJECT), *root.glob(".claude/*/")]
         work = Work(
             {case.name: self._task(file, dataset, case, steps) for case in cases},
             root,
             workspace=runner.workspace_mode or "isolated",
-            shared={name: root / name for name in _FROM_PROJECT if (root / name).exists()},
+            shared={path.relative_to(root).as_posix(): path for path in shared},
             hidden=(dataset.folder, *setup.mocks, self._path.with_name("tool_handlers.yaml")),
             keeps="changes",
             outputs={

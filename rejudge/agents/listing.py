@@ -1,0 +1,118 @@
+"""Which files an agent may be given: those of a folder, less the answer key and the user's own settings."""
+
+import os
+import subprocess
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from rejudge.digests import digest_of, id_of
+from rejudge.store.folder import STORE_NAME
+
+_PRIVATE = (STORE_NAME, "**/.claude/settings.local.json", "**/.claude/worktrees", "CLAUDE.local.md", "__pycache__")
+
+
+@dataclass(frozen=True)
+class Link:
+    target: str
+
+
+Listing = dict[str, str | bytes | Link]
+"""By its path in the copy: where a file is, or what it holds."""
+
+
+class Hidden:
+    def __init__(self, root: Path, paths: Iterable[Path] = (), globs: Iterable[str] = ()) -> None:
+        """`globs` are from `root`, as in a .gitignore."""
+        self.root = root
+        self.paths = frozenset(spelt for path in paths for spelt in (os.path.abspath(path), os.path.realpath(path)))
+        self.globs = tuple(globs)
+        self._folders = tuple(f"{path}/" for path in self.paths)
+        self._spec = GitIgnoreSpec.from_lines((*_PRIVATE, ".DS_Store", *self.globs))
+
+    def covers(self, location: str) -> bool:
+        return f"{location}/".startswith(self._folders) or self._spec.match_file(location.removeprefix(f"{self.root}/"))
+
+
+def listed(source: Path, hidden: Hidden, dest: str = ".", by_git: bool = True) -> Listing:
+    """With `by_git`, what git ignores is left out, unless that is everything."""
+    top = os.path.realpath(source)
+    if not os.path.isdir(top):
+        return {dest: top} if os.path.isfile(top) else {}
+    if hidden.covers(top) or hidden.covers(f"{top}/*"):  # A part of the suite that it hands out on purpose.
+        below = [Path(path) for path in hidden.paths if path.startswith(f"{top}/")]
+        hidden = Hidden(Path(top), below, ["/annotations.yaml"])
+    files: Listing = {}
+    prefix = "" if dest == "." else f"{dest}/"
+    for path in (by_git and list(_known_to_git(top))) or _walked(top, keep_git=not by_git):
+        if hidden.covers(location := f"{top}/{path}"):
+            continue
+        if os.path.islink(location):
+            files |= _through_link(location, top, hidden, prefix + path)
+        elif os.path.isfile(location):
+            files[prefix + path] = location
+    return files
+
+
+def without(files: Listing, globs: Iterable[str]) -> Listing:
+    spec = GitIgnoreSpec.from_lines(globs)
+    return {path: source for path, source in files.items() if not spec.match_file(path)} if len(spec) else files
+
+
+def digests(files: Listing) -> dict[str, str]:
+    return {path: digest_of(content_of(source)) for path, source in files.items()}
+
+
+def digest(files: Listing) -> str:
+    return id_of(digests(files))
+
+
+def content_of(source: str | bytes | Link) -> bytes:
+    if isinstance(source, str):
+        with open(source, "rb", buffering=0) as file:
+            return file.read()
+    return os.fsencode(source.target) if isinstance(source, Link) else source
+
+
+def git(folder: str | Path, *arguments: str) -> bytes | None:
+    """What it printed, or None if there is no git or no repository."""
+    try:
+        command = ["git", "-C", str(folder), "--no-optional-locks", *arguments]
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def _known_to_git(top: str) -> Iterator[str]:
+    """Unlike the ignore rules alone, git knows the files that were added in spite of them."""
+    printed = git(top, "ls-files", "-z", "--cached", "--others", "--exclude-standard") or b""
+    # A name that ends in a slash is another checkout, such as a work tree, with a key of its own.
+    for path in (path for path in os.fsdecode(printed).split("\0") if path and not path.endswith("/")):
+        if os.path.exists(f"{top}/{path}/.git") and not os.path.islink(f"{top}/{path}"):
+            yield from (f"{path}/{inner}" for inner in _known_to_git(f"{top}/{path}"))
+        else:
+            yield path
+
+
+def _walked(top: str, keep_git: bool) -> Iterator[str]:
+    for folder, children, names in os.walk(top):
+        children[:] = [name for name in children if keep_git or name not in (".git", ".venv", "node_modules")]
+        links = (name for name in children if os.path.islink(f"{folder}/{name}"))
+        yield from (f"{folder}/{name}"[len(top) + 1 :] for name in (*names, *links))
+
+
+def _through_link(location: str, top: str, hidden: Hidden, dest: str) -> Listing:
+    """No link may lead back to the user's checkout, where it could be written through."""
+    target = os.path.realpath(location)
+    if hidden.covers(target) or not os.path.exists(target):
+        return {}
+    if f"{target}/".startswith(f"{top}/"):
+        return {dest: Link(os.path.relpath(target, os.path.dirname(location)))}
+    if any(f"{inner}/".startswith(f"{target.rstrip('/')}/") for inner in (top, hidden.root)):
+        return {}
+    if not target.startswith(f"{hidden.root}/") and os.path.isdir(target):
+        return {dest: Link(target)}
+    # Hiding where we came from ends any circle of links.
+    return listed(Path(target), Hidden(hidden.root, map(Path, {*hidden.paths, top}), hidden.globs), dest)

@@ -21,7 +21,7 @@ def version(setup: Setup) -> str:
         if said := version_of(_program(setup), {"PATH": os.environ.get("PATH", ""), "HOME": home}):
             return said
     raise RejudgeError(
-        "The Codex CLI does not start: install it with `npm install -g @openai/codex`, or set REJUDGE_CODEX to its path."
+        "Codex does not start: install it with `npm install -g @openai/codex`, or set REJUDGE_CODEX to its path."
     )
 
 
@@ -35,7 +35,9 @@ def run(job: Job) -> Ending:
     key = os.environ.get("CODEX_API_KEY") or os.environ.get("OPENAI_API_KEY")
     env = ({"CODEX_API_KEY": key} if key else {}) | scrubbed(job) | {"CODEX_HOME": str(home)}
     message = f"${job.skill.rpartition(':')[2]} {job.prompt}" if job.skill else job.prompt
-    return run_agent(job, [*_program(job.setup), "exec", "--json", "--skip-git-repo-check", "-"], env, message, job.trace)
+    return run_agent(
+        job, [*_program(job.setup), "exec", "--json", "--skip-git-repo-check", "-"], env, message, job.trace
+    )
 
 
 def _program(setup: Setup) -> list[str]:

@@ -5,12 +5,14 @@ import subprocess
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from pathspec import GitIgnoreSpec
 
-from rejudge.digests import digest_of, id_of
+from rejudge.digests import digest_of
 from rejudge.store.folder import STORE_NAME
 
+Value = TypeVar("Value")
 _PRIVATE = (STORE_NAME, "**/.claude/settings.local.json", "**/.claude/worktrees", "CLAUDE.local.md", "__pycache__")
 
 
@@ -56,17 +58,13 @@ def listed(source: Path, hidden: Hidden, dest: str = ".", by_git: bool = True) -
     return files
 
 
-def without(files: Listing, globs: Iterable[str]) -> Listing:
+def without(files: dict[str, Value], globs: Iterable[str]) -> dict[str, Value]:
     spec = GitIgnoreSpec.from_lines(globs)
     return {path: source for path, source in files.items() if not spec.match_file(path)} if len(spec) else files
 
 
 def digests(files: Listing) -> dict[str, str]:
     return {path: digest_of(content_of(source)) for path, source in files.items()}
-
-
-def digest(files: Listing) -> str:
-    return id_of(digests(files))
 
 
 def content_of(source: str | bytes | Link) -> bytes:

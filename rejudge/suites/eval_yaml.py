@@ -15,6 +15,7 @@ from rejudge.schemas.capture import Capture
 from rejudge.schemas.suite import CaseSource, Defaults, Judge, Model, Reward, Suite, Threshold
 from rejudge.schemas.work import Work
 from rejudge.suites.dataset import Dataset
+from rejudge.suites.dual_gate import dual_gate_of
 from rejudge.suites.execution import WorkReader
 from rejudge.suites.execution_keys import BLOCKS, PHASES, Output, Running, keys_of
 from rejudge.suites.problems import JudgeCheck, Problems
@@ -51,7 +52,7 @@ class _File(Model):
     thresholds: dict[str, Any] = {}
 
 
-_TOP_KEYS = (*_File.model_fields, *_BLOCKS, *Running.model_fields, "generation")
+_TOP_KEYS = (*_File.model_fields, *_BLOCKS, *Running.model_fields, "generation", "gate")
 
 
 def find(path: Path) -> list[Path]:
@@ -62,7 +63,9 @@ def find(path: Path) -> list[Path]:
     return [one for place in ("eval/*.yaml", "eval/*/eval.yaml") for one in sorted(path.glob(place))]
 
 
-def load(given: Path, check_judge: JudgeCheck, beside: Sequence[Judge] = (), work: Callable[[], Work] | None = None) -> Suite:
+def load(
+    given: Path, check_judge: JudgeCheck, beside: Sequence[Judge] = (), work: Callable[[], Work] | None = None
+) -> Suite:
     """`beside` and `work` are those of the suite that this file adds to, if it is a rejudge.yaml."""
     source = YamlFile(given.read_bytes(), str(given))
     if not isinstance(source.value, dict):
@@ -103,6 +106,7 @@ def load(given: Path, check_judge: JudgeCheck, beside: Sequence[Judge] = (), wor
         for unknown in set(judge.cases or ()) - cases.keys():
             place: list[str | int] = ["judges", names.index(judge.name), "cases"]
             problems.error(place, f"the suite has no case '{unknown}'. {suggest(unknown, cases)}")
+    dual_gate = dual_gate_of(source.value.get("gate"), problems)
     problems.raise_errors()
     name = _eval_name(file, path)
     suite = project.suite(path, name, judges, cases)
@@ -113,6 +117,7 @@ def load(given: Path, check_judge: JudgeCheck, beside: Sequence[Judge] = (), wor
         id=file.id or suite.id,
         has_own_id=file.id is not None,
         thresholds=thresholds,
+        dual_gate=dual_gate,
         cases_absent=cases_absent,
         hash_input=dataset.hash_input if dataset else None,
         capture=capture,

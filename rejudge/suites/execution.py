@@ -88,7 +88,7 @@ class WorkReader:
     def _completed(self, work: Work, file: keys.Running) -> Work:
         runner = file.runner or keys.Runner()
         files = self._files(["runner"], runner.files)
-        hooks = {phase: tuple(map(_hook, listed or ())) for phase, listed in file.hooks.items()}
+        hooks = {str(phase): tuple(map(_hook, listed or ())) for phase, listed in file.hooks.items()}
         listed = file.inputs.tools if file.inputs else []
         intercepted, answers = interceptions(listed, self._path.with_name("tool_handlers.yaml"), self._found)
         work = replace(
@@ -154,7 +154,11 @@ class WorkReader:
         if skill and asked.prompt:
             self._problems.error([*place, "prompt"], "it has both a skill and a prompt. Keep one.")
         # Claude Code does not look in a project's plain skills/ folder.
-        if skill and not (setup.plugins or setup.skills) and (home := self._project.workdir / "skills" / skill).is_dir():
+        if (
+            skill
+            and not (setup.plugins or setup.skills)
+            and (home := self._project.workdir / "skills" / skill).is_dir()
+        ):
             setup = replace(setup, skills=(home,))
         otherwise = "" if skill else "{prompt?}"
         return Step(asked.prompt or asked.arguments or otherwise, setup, skill, is_template=True)

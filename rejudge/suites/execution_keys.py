@@ -7,7 +7,14 @@ from pydantic import Field
 from rejudge.schemas.suite import Model, Number
 
 Phase = Literal[
-    "before_all", "before_each", "before_step", "after_step", "after_each", "after_all", "before_scoring", "before_report"
+    "before_all",
+    "before_each",
+    "before_step",
+    "after_step",
+    "after_each",
+    "after_all",
+    "before_scoring",
+    "before_report",
 ]
 PHASES = get_args(Phase)
 Positive = Annotated[Number, Field(gt=0)]
@@ -170,7 +177,7 @@ def keys_of(shape: type[Model]) -> tuple[str, ...]:
     return tuple(field.alias or name for name, field in shape.model_fields.items())
 
 
-BLOCKS = {
+BLOCKS: dict[str, type[Model]] = {
     "execution": Execution,
     "runner": Runner,
     "models": Models,

@@ -170,7 +170,10 @@ class _CaseReader:
         if (version := own.get("schema_version", "1")).partition(".")[0] != "1":
             problems.error([*place, "schema_version"], f'schema_version {version} is unknown. Write "1.1".')
         for name in (name for name in own.get("env", ()) if not re.fullmatch(r"EVAL_[A-Z0-9_]*", name)):
-            problems.warn([*place, "env", name], f"'{name}' does not match EVAL_[A-Z0-9_]*, so `claude plugin eval` cannot run it.")
+            problems.warn(
+                [*place, "env", name],
+                f"'{name}' does not match EVAL_[A-Z0-9_]*, so `claude plugin eval` cannot run it.",
+            )
         self.settings |= own
 
     def _grader(self, problems: Problems, place: Place, block: Any) -> None:

@@ -45,6 +45,12 @@ class Assignment:
     workspace: Source
     fingerprint: str = ""
 
+    @property
+    def sources(self) -> list[Source]:
+        """All that its runs are given copies of."""
+        folders = (path for step in self.task.steps for path in (*step.setup.plugins, *step.setup.skills))
+        return [self.workspace, *map(Source, (*folders, *self.task.readable))]
+
 
 @dataclass(frozen=True)
 class Plan:

@@ -1,0 +1,39 @@
+"""Sharing out --max-cost, so that the runs under way cannot pass it together."""
+
+from collections.abc import Callable
+
+
+class Allowance:
+    def __init__(self, cap: float, spent_elsewhere: Callable[[], float]) -> None:
+        """`spent_elsewhere` is the cost so far of mocks' and judges' model calls."""
+        self._cap, self._spent_elsewhere = cap, spent_elsewhere
+        self._held = 0.0
+        self._open = 0
+        self._spent = 0.0
+        self._dearest: float | None = None
+        self.unknown = False
+        """Whether a run completed at a cost that nothing tells. No limit can be kept after that."""
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self._cap - self._spent - self._spent_elsewhere())
+
+    def grant(self, starting: int) -> float | None:
+        """What the first of so many runs may spend, or None if it should not start now."""
+        free = self.left - self._held
+        # The first run goes alone, to learn what one costs.
+        if self.unknown or free <= 0 or (self._open if self._dearest is None else free + 1e-9 < self._dearest):
+            return None
+        affordable = 1 if self._dearest is None else int((free + 1e-9) / self._dearest) if self._dearest else starting
+        grant = free / min(starting, affordable)
+        self._held += grant
+        self._open += 1
+        return grant
+
+    def settle(self, grant: float, cost: float | None, completed: bool) -> None:
+        self._open -= 1
+        self._held = self._held - grant if self._open else 0.0
+        self._spent += cost or 0
+        self.unknown |= completed and cost is None
+        if cost or (cost is not None and completed):
+            self._dearest = max(self._dearest or 0, cost)

@@ -1,0 +1,171 @@
+"""One `run` command's experiment: what is left to run, running it, and getting each run into the store."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import gettempdir, mkdtemp
+
+from rejudge.agents.copies import remove
+from rejudge.agents.listing import git
+from rejudge.digests import id_of
+from rejudge.errors import RejudgeError
+from rejudge.ingest.found import FoundExperiment, Planned
+from rejudge.ingest.pipeline import IngestOptions, ingest
+from rejudge.judges.applying import apply_suite
+from rejudge.llm import Client
+from rejudge.runner import history, journal
+from rejudge.runner.allowance import Allowance
+from rejudge.runner.attempt import Stage
+from rejudge.runner.finishing import Finished
+from rejudge.runner.hooks import Hooks
+from rejudge.runner.plan import Plan
+from rejudge.runner.schedule import Due, Scheduler
+from rejudge.store.database import Database
+from rejudge.store.folder import Folder
+from rejudge.wording import count, some
+
+STORE_EVERY_SECONDS = 5.0
+"""Quick runs share a commit, since one takes longer than such a run."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A line for the user about how `run` is going."""
+
+    text: str
+    is_warning: bool = False
+
+
+class Experiment:
+    def __init__(self, plan: Plan, folder: Folder, client: Client, tell: Callable[[Notice], None]) -> None:
+        self._plan, self._folder, self._client, self._tell = plan, folder, client, tell
+        with Database(folder) as db:
+            self.history = history.history_of(db, plan)
+            self._reused = history.reusable(db, plan, self.history.attempts)
+        self._to_join = dict(self._reused)
+        self._tried: set[Planned] = set()
+        self._warned: set[str] = set()
+        self._done = self._total = 0
+        cap = plan.request.max_cost
+        self.allowance = None if cap is None else Allowance(cap, lambda: client.spent_usd)
+
+    @property
+    def remaining(self) -> list[Planned]:
+        known = self.history.completed | self._reused.keys() | self._tried
+        return [slot for slot in self._plan.slots if slot not in known]
+
+    @property
+    def jobs(self) -> int:
+        return self._plan.request.jobs or self._plan.work.parallelism
+
+    @property
+    def halted(self) -> str | None:
+        return self._scheduler.halted
+
+    def describe(self) -> Iterator[str]:
+        if self.history.name:
+            yield f"Resuming {self.history.name}: {len(self.history.completed):,} of its runs are stored."
+        if self._reused:
+            sources = some(dict.fromkeys(row["experiment"] for row in self._reused.values()))
+            yield (
+                f"Reusing {count(len(self._reused), 'run')} of the baseline arm '{self._plan.baseline}' from {sources}: "
+                "their cases, model, agent version and workspaces are unchanged. --fresh runs them again."
+            )
+
+    @contextmanager
+    def under_way(self) -> Iterator[None]:
+        plan = self._plan
+        if (plan.work.root / ".git").exists() and Path(gettempdir()).resolve().is_relative_to(plan.work.root):
+            raise RejudgeError(f"Workspaces would be made inside {plan.work.root}. Set TMPDIR to a folder outside it.")
+        self._source = _checkout(plan.work.root) | {
+            name: value for name in ("commit", "branch") if (value := getattr(plan.request, name))
+        }
+        self._tested = plan.tested
+        with journal.opened(id_of(str(self._folder.path), plan.key)) as self._journal, ExitStack() as background:
+            self.store()
+            shared = Path(mkdtemp(prefix=self._journal.scratch_prefix))
+            named: dict[str, object] = {"WORKSPACE": shared, "CONFIG": plan.suite.path, "PROJECT_ROOT": plan.work.root}
+            named |= {"RUN_ID": self.history.identity.rpartition(":")[2]}
+            variables = {f"AGENT_EVAL_{name}": str(value) for name, value in named.items()}
+            variables["AGENT_EVAL_MODEL"] = plan.assignments[0].task.steps[0].setup.model or ""
+            hooks = Hooks(plan.work.hooks, plan.work.root, shared / "hooks.log", variables, background)
+            stage = Stage(plan, self._client, self._journal.stocks, self._journal.scratch_prefix, hooks)
+            self._scheduler = Scheduler(stage, self._journal, self.jobs, self.allowance, self._heard, self._store_if_due)
+            try:
+                hooks.run("before_all")
+                for one in plan.assignments:
+                    for source in one.sources:
+                        plan.materials.stock(source, self._journal.stocks)
+                yield
+            finally:
+                self.store()
+                hooks.run("after_all")
+                self._warn(hooks.warnings)
+
+    def run(self, slots: Iterable[Planned]) -> None:
+        assigned, dues = self._plan.slots, {}
+        for slot in slots:
+            one = assigned[slot]
+            together = [slot._replace(case_id=case) for case in one.cases]
+            self._tried.update(together)
+            number = max(self.history.attempts.get(each, 0) for each in together) + 1
+            dues[one.case_id, one.arm, slot.trial] = Due(one, slot.trial, number)
+        self._total += len(dues)
+        self._scheduler.run(dues.values())
+        self.store()
+
+    def store(self) -> None:
+        """Move the journal's runs into the store, and tie them to the cases as they are now."""
+        self._stored_at = time.monotonic()
+        plan, waiting = self._plan, self._journal.waiting()
+        if not waiting and not (self._to_join and self.history.experiment_id):
+            return
+        with Database(self._folder) as db:
+            if runs := [run for runs in waiting.values() for run in runs]:
+                found = FoundExperiment(plan.request.experiment or plan.suite.name, str(plan.suite.path), runs)
+                found.plan, found.identity, found.tested = list(plan.slots), self.history.identity, self._tested
+                options = IngestOptions(commit=self._source["commit"], branch=self._source["branch"], found=[found])
+                ingested = ingest(db, [], options)
+                self._warn(ingested.warnings)
+                self.history.experiment_id = ingested.experiments[0].experiment_id
+            assert self.history.experiment_id
+            history.stage_reused(db, self.history.experiment_id, self._to_join)
+            apply_suite(db, plan.suite, [self.history.experiment_id])
+            db.commit("link")
+            self._to_join = {}
+            history.refresh(db, self.history)
+        for folder in waiting:
+            remove(folder)
+        self._stored_at = time.monotonic()
+
+    def _store_if_due(self) -> None:
+        if time.monotonic() - self._stored_at > STORE_EVERY_SECONDS:
+            self.store()
+
+    def _heard(self, one: Finished, again: bool) -> None:
+        self._done += not again
+        arm = f" [{one.arm}]" * (len(self._plan.work.arms) > 1)
+        cost = f", ${one.likely_usd:,.4f}" if one.likely_usd else ""
+        result = one.failure or one.stated["stated_stop_reason"] or "completed"
+        more = f": {one.detail}" * bool(one.detail) + " Trying again." * again + f" Kept in {one.kept}" * bool(one.kept)
+        place = f"{self._done:>{len(str(self._total))}}/{self._total}"
+        self._tell(Notice(f"{place} {one.case_id}{arm} #{one.trial} {result} ({one.seconds:,.1f} s{cost}){more}"))
+        self._warn(one.warnings)
+
+    def _warn(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                self._tell(Notice(warning, is_warning=True))
+
+
+def _checkout(root: Path) -> dict[str, str | None]:
+    """CI checks out a bare commit, and names its branch in a variable."""
+    commit, branch = (
+        os.fsdecode(git(root, *asked) or b"").strip() for asked in (("rev-parse", "HEAD"), ("branch", "--show-current"))
+    )
+    in_ci = (os.environ.get(name) for name in ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME"))
+    return {"commit": commit or None, "branch": branch or next(filter(None, in_ci), None)}

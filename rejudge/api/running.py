@@ -1,7 +1,141 @@
 """The methods of `Store` that make runs."""
 
-from rejudge.api.core import Core
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+
+from rejudge.api.core import Core, PathLike, load, reported
+from rejudge.api.options import Scoring, settled
+from rejudge.api.results import Report
+from rejudge.errors import RejudgeError
+from rejudge.judges.applying import apply_suite
+from rejudge.llm import Client
+from rejudge.metrics.experiments import choose_experiment, choose_rival
+from rejudge.schemas.suite import Suite
+from rejudge.store.database import Database
+from rejudge.wording import count
+
+if TYPE_CHECKING:
+    from rejudge.runner.experiment import Experiment, Notice
+    from rejudge.runner.outlook import Outlook
+    from rejudge.runner.request import Request
+
+
+class Executing(TypedDict, total=False):
+    cases: Sequence[str]
+    tags: Sequence[str]
+    arms: Sequence[str]
+    ablation: Literal["none", "with-without"] | None
+    agent: str | None
+    model: str | None
+    effort: str | None
+    judge_model: str | None
+    plugin_dirs: Sequence[PathLike]
+    allow_tools: Sequence[str]
+    disallow_tools: Sequence[str]
+    real_servers: Sequence[str]
+    jobs: int | None
+    retries: int | None
+    adaptive: bool
+    fresh: bool
+    keep_temp: bool
+    hide: Sequence[PathLike]
+
+
+class RunOptions(Executing, Scoring, total=False):
+    pass
+
+
+def _print(notice: "Notice") -> None:
+    from rejudge.masking import masked
+    from rejudge.reports.text import one_line
+
+    print("warning: " * notice.is_warning + one_line(masked(notice.text)), file=sys.stderr)
 
 
 class Running(Core):
-    pass
+    def run(self, suite: PathLike, *, tell: Callable[["Notice"], None] = _print, **given: Unpack[RunOptions]) -> Report:
+        """Run the suite's agents, store each run as it ends, judge and report. `tell` hears how it is going.
+
+        After an interruption the same call resumes. After a finished one it starts a new experiment.
+        """
+        from rejudge.runner.experiment import Notice
+        from rejudge.runner.history import stage_finished
+
+        loaded, request, options = _settled(suite, given)
+        client = self._client(options)
+        if loaded.task is not None:
+            with Database(self._folder) as db:
+                [placed] = self._gather(db, loaded, (), client, options)
+                return self._concluded(db, loaded, placed.experiment_id, client, options)
+        experiment, outlook = self._prepared(loaded, request, options, client, tell)
+        for notice in outlook.notices:
+            tell(notice)
+        with experiment.under_way():
+            experiment.run(experiment.remaining)
+        id, left = experiment.history.experiment_id, count(len(experiment.unfinished), "run")
+        if id is None:
+            raise RejudgeError(f"Nothing was run: {experiment.halted}.")
+        if experiment.halted:
+            tell(Notice(f"Stopped with {left} to do: {experiment.halted}. The same command resumes.", is_warning=True))
+        if experiment.allowance:
+            client = self._client(options | {"max_cost": experiment.allowance.left})
+        with Database(self._folder) as db:
+            report = self._concluded(db, loaded, id, client, options)
+            if not experiment.halted:
+                stage_finished(db, id)
+                db.commit("run")
+            return report
+
+    def plan(self, suite: PathLike, **given: Unpack[RunOptions]) -> "Outlook":
+        """What `run` would do, and at what likely cost. It starts no agent, and stores nothing."""
+        from rejudge.runner.outlook import of_questions
+
+        loaded, request, options = _settled(suite, given)
+        client = self._client(options)
+        if loaded.task is not None:
+            return of_questions(loaded, client, options["trials"] or 1)
+        return self._prepared(loaded, request, options, client, _print)[1]
+
+    def _prepared(
+        self,
+        suite: Suite,
+        request: "Request",
+        options: Mapping[str, Any],
+        client: Client,
+        tell: Callable[["Notice"], None],
+    ) -> tuple["Experiment", "Outlook"]:
+        """All that can go wrong before any money is spent does so here."""
+        from rejudge.runner.experiment import Experiment
+        from rejudge.runner.outlook import of_experiment
+        from rejudge.runner.plan import make_plan
+
+        plan = make_plan(suite, request, [self.path])
+        experiment = Experiment(plan, self._folder, client, tell)
+        with Database(self._folder) as db:
+            applied = apply_suite(db, suite)
+            if options["against"]:
+                choose_rival(db, applied.experiment_ids, options["against"], "")
+            return experiment, of_experiment(db, plan, experiment)
+
+    def _concluded(self, db: Database, suite: Suite, id: str, client: Client, options: dict[str, Any]) -> Report:
+        applied = apply_suite(db, suite, [id])
+        options = options | {"given_experiments": [id]}
+        self._judge(db, applied, client, options)
+        return reported(db, applied, choose_experiment(db, [id], None, False), options)
+
+
+def _settled(path: PathLike, given: Mapping[str, Any]) -> tuple[Suite, "Request", dict[str, Any]]:
+    from rejudge.runner.request import request_of
+    from rejudge.runner.rubric import narrowed
+
+    suite = load(path)
+    own = {name: value for name, value in given.items() if name in Executing.__optional_keys__}
+    options = settled(suite, {name: value for name, value in given.items() if name not in own}, Scoring)
+    request = request_of(options | own)
+    if request.judge_model:
+        suite = replace(
+            suite, judges=tuple(one.model_copy(update={"model": request.judge_model}) for one in suite.judges)
+        )
+    return suite if suite.task is None else narrowed(suite, request), request, options

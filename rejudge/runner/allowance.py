@@ -30,6 +30,10 @@ class Allowance:
         self._open += 1
         return grant
 
+    def starved(self, grant: float) -> None:
+        """That much was too little for a run, so no other is started with about as little."""
+        self._dearest = max(self._dearest or 0, grant * 1.5)
+
     def settle(self, grant: float, cost: float | None, completed: bool) -> None:
         self._open -= 1
         self._held = self._held - grant if self._open else 0.0

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -21,11 +20,13 @@ BATCH = "batch"
 
 def as_requested(work: Work, request: Request) -> Work:
     """With only the chosen cases, and with the command line's changes to every step."""
-    changes: dict[str, Any] = {name: value for name in ("agent", "model", "effort") if (value := getattr(request, name))}
+    changes: dict[str, Any] = {
+        name: value for name in ("agent", "model", "effort") if (value := getattr(request, name))
+    }
     for folder in request.plugin_dirs:
-        if not Path(folder).is_dir():
+        if not folder.is_dir():
             raise RejudgeError(f"--plugin-dir: there is no folder {folder}.")
-        changes["plugins"] = (*changes.get("plugins", ()), Path(folder).resolve())
+        changes["plugins"] = (*changes.get("plugins", ()), folder.resolve())
 
     def changed(step: Step) -> Step:
         other_program = {"command": ()} if request.agent not in (None, "cli", step.setup.agent) else {}
@@ -62,7 +63,9 @@ def as_batch(tasks: Mapping[str, Task]) -> Task:
     entries = [entry for task in tasks.values() for entry in entries_of(task)]
     listed = yaml.safe_dump(entries, allow_unicode=True, sort_keys=False).encode()
     first = next(iter(tasks.values()))
-    common = {dest: file for dest, file in first.files.items() if all(t.files.get(dest) == file for t in tasks.values())}
+    common = {
+        dest: file for dest, file in first.files.items() if all(t.files.get(dest) == file for t in tasks.values())
+    }
     return Task(first.steps, first.folder.parent, {}, common | {"batch.yaml": listed}, trials=first.trials)
 
 

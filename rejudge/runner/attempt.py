@@ -146,7 +146,9 @@ class Attempt:
                     hooks.run("before_step", self.stop, **at)
                 job = self._job(step, earlier, hooks, mocks.tools)
                 before = copies.stamps(self.workspace) if step.id else {}
-                outcome = self._run(replace(job, servers=real | mocks.servers), job.setup.max_cost != step.setup.max_cost)
+                outcome = self._run(
+                    replace(job, servers=real | mocks.servers), job.setup.max_cost != step.setup.max_cost
+                )
                 self.steps.append((step, outcome))
                 if step.id:
                     hooks.run("after_step", STEP_EXIT_CODE=outcome.exit_code, **at)
@@ -186,7 +188,9 @@ class Attempt:
             prompt = rendered(step.prompt, task.input, earlier) if step.is_template else step.prompt
         except ValueError as error:
             raise SetupError(f"step {step.id}: {error}") from None
-        fields = {str(name): text_of(value) for name, value in task.input.items()} if isinstance(task.input, dict) else {}
+        fields = (
+            {str(name): text_of(value) for name, value in task.input.items()} if isinstance(task.input, dict) else {}
+        )
         return Job(
             prompt,
             self._setup(step.setup, hooks, mocked_tools),

@@ -82,7 +82,9 @@ def _by_pattern(names: Mapping[str, str], owners: list[str], pattern: str) -> di
 
 def _by_position(names: Mapping[str, str], owners: list[str]) -> dict[str, str]:
     """By the number in a name such as RFE-002-review.md, else by the order of the names."""
-    numbers = {path: int(named[0].rpartition("-")[2]) for path, name in names.items() if (named := _NUMBERED.match(name))}
+    numbers = {
+        path: int(named[0].rpartition("-")[2]) for path, name in names.items() if (named := _NUMBERED.match(name))
+    }
     if numbers and all(1 <= number <= len(owners) for number in numbers.values()):
         return {path: owners[number - 1] for path, number in numbers.items()}
     keys: Mapping[str, int | str] = numbers or names

@@ -58,6 +58,10 @@ class Experiment:
         return [slot for slot in self._plan.slots if slot not in known]
 
     @property
+    def unfinished(self) -> list[Planned]:
+        return [slot for slot in self._plan.slots if slot not in self.history.completed]
+
+    @property
     def jobs(self) -> int:
         return self._plan.request.jobs or self._plan.work.parallelism
 
@@ -93,7 +97,9 @@ class Experiment:
             variables["AGENT_EVAL_MODEL"] = plan.assignments[0].task.steps[0].setup.model or ""
             hooks = Hooks(plan.work.hooks, plan.work.root, shared / "hooks.log", variables, background)
             stage = Stage(plan, self._client, self._journal.stocks, self._journal.scratch_prefix, hooks)
-            self._scheduler = Scheduler(stage, self._journal, self.jobs, self.allowance, self._heard, self._store_if_due)
+            self._scheduler = Scheduler(
+                stage, self._journal, self.jobs, self.allowance, self._heard, self._store_if_due
+            )
             try:
                 hooks.run("before_all")
                 for one in plan.assignments:

@@ -70,12 +70,17 @@ def carry_out(attempt: Attempt) -> Finished:
         "stated_duration_ms": round(record["duration_s"] * 1000),
         "stated_turns": record["num_turns"],
         "stated_cost_usd": record["cost_usd"],
-        **{f"stated_{name}": n for name, n in zip(TOKEN_COLUMNS, total_tokens([o.tokens for o in outcomes]), strict=True)},
+        **{
+            f"stated_{name}": n
+            for name, n in zip(TOKEN_COLUMNS, total_tokens([o.tokens for o in outcomes]), strict=True)
+        },
     }
     labels = (one.case_id, one.arm, attempt.trial, attempt.number, last.format if last else "text")
     cost = total(outcome.likely_usd for outcome in outcomes)
     kept = str(attempt.workspace) if plan.request.keep_temp else None
-    return Finished(*labels, started_at, record["duration_s"], failure, detail, cost, stated, files, attempt.warnings, kept)
+    return Finished(
+        *labels, started_at, record["duration_s"], failure, detail, cost, stated, files, attempt.warnings, kept
+    )
 
 
 def _metrics(outcomes: list[Outcome]) -> dict[str, Any]:

@@ -55,7 +55,9 @@ def reusable(db: Database, plan: Plan, tried: Collection[Planned]) -> dict[Plann
     """For each trial of the baseline, the newest completed run that was given exactly the same."""
     wanted = {slot: one for slot, one in plan.slots.items() if slot.arm == plan.baseline and slot not in tried}
     # What a hook or a real server gave the agent is in no hash.
-    unknown = any(hooks for phase, hooks in plan.work.hooks.items() if phase in ("before_all", "before_each", "before_step"))
+    unknown = any(
+        hooks for phase, hooks in plan.work.hooks.items() if phase in ("before_all", "before_each", "before_step")
+    )
     unknown |= any(server.short_name in plan.request.real_servers for one in wanted.values() for server in one.servers)
     if not wanted or unknown or plan.request.fresh or len(plan.work.arms) == 1:
         return {}
@@ -72,7 +74,10 @@ def reusable(db: Database, plan: Plan, tried: Collection[Planned]) -> dict[Plann
 
 def stage_reused(db: Database, experiment_id: str, reused: dict[Planned, dict[str, Any]]) -> None:
     shared = {"experiment_id": experiment_id, "labelled": True, "active": True}
-    rows = [row | shared | {"slot": slot_of(*slot, row["attempt"]), "modified_at": row["ran_at"]} for slot, row in reused.items()]
+    rows = [
+        row | shared | {"slot": slot_of(*slot, row["attempt"]), "modified_at": row["ran_at"]}
+        for slot, row in reused.items()
+    ]
     db.stage("members", TABLES["members"].from_dicts(rows))
 
 

@@ -56,7 +56,9 @@ class Hooks:
 
     def _take_outputs(self) -> None:
         """The file is removed, as what it tells the judges is not for the agent."""
-        for file in filter(Path.is_file, (Path(self.variables["AGENT_EVAL_WORKSPACE"], name) for name in _OUTPUT_FILES)):
+        for file in filter(
+            Path.is_file, (Path(self.variables["AGENT_EVAL_WORKSPACE"], name) for name in _OUTPUT_FILES)
+        ):
             written = file.read_bytes()
             file.unlink()
             outputs = parse_yaml(written, file.name) or {}

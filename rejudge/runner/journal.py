@@ -35,7 +35,9 @@ class Journal:
 
     def waiting(self) -> dict[Path, list[FoundRun]]:
         marks = sorted(self._runs.glob(f"*/{_MARK}"))
-        return {one.parent: list(_runs(one.parent, msgspec.json.decode(one.read_bytes(), type=Finished))) for one in marks}
+        return {
+            one.parent: list(_runs(one.parent, msgspec.json.decode(one.read_bytes(), type=Finished))) for one in marks
+        }
 
     def clear(self) -> None:
         """Of everything but finished runs, whether this command left it or one that was killed."""
@@ -53,7 +55,9 @@ def opened(key: str) -> Iterator[Journal]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise RejudgeError("The same command is running already. Wait for it, or name another --experiment.") from None
+            raise RejudgeError(
+                "The same command is running already. Wait for it, or name another --experiment."
+            ) from None
         journal = Journal(folder)
         journal.clear()
         journal.stocks.mkdir()

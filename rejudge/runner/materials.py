@@ -31,7 +31,9 @@ class Materials:
         self._work = work
         setups = [step.setup for task in work.tasks.values() for step in task.steps]
         tested = {path for setup in setups for path in (*setup.plugins, *setup.skills)}
-        tested |= {path for arm in work.arms.values() for key in ("plugins", "skills") for path in arm.changes.get(key, ())}
+        tested |= {
+            path for arm in work.arms.values() for key in ("plugins", "skills") for path in arm.changes.get(key, ())
+        }
         own = [folder / name for folder in tested for name in _SUITE_FOLDERS]
         served = [path for setup in setups for path in setup.mocks]
         paths = (*work.hidden, *suite.usual_runs, *_of_suite(suite, work.root), *own, *served, *more_hidden)

@@ -68,7 +68,18 @@ def outcome_of(job: Job, ending: Ending, seconds: float, capped: bool) -> Outcom
     likely = cost if cost is not None else estimated_cost(session.model or job.setup.model, tokens, None)
     turns = session.turns if ending.turns is None else ending.turns
     return Outcome(
-        trace, reader.format, session, ending.exit_code, seconds, failure, stop_reason, detail, cost, likely, turns, tokens
+        trace,
+        reader.format,
+        session,
+        ending.exit_code,
+        seconds,
+        failure,
+        stop_reason,
+        detail,
+        cost,
+        likely,
+        turns,
+        tokens,
     )
 
 

@@ -85,7 +85,9 @@ class Plan:
         for one in self.assignments:
             found |= {os.path.relpath(path, root): self.materials.digest(Source(path)) for path in _tested(one.task)}
         whole = self.materials.digests(Source(None))
-        found |= {path: digest for path, digest in whole.items() if os.path.basename(path) in {*ENTRY_POINTS, SKILL_FILE}}
+        found |= {
+            path: digest for path, digest in whole.items() if os.path.basename(path) in {*ENTRY_POINTS, SKILL_FILE}
+        }
         return found | ({".": id_of(whole)} if self.work.workspace == "repo" else {})
 
 
@@ -93,7 +95,7 @@ def make_plan(suite: Suite, request: Request, hidden: list[Path]) -> Plan:
     if suite.work is None:
         raise RejudgeError(f"{suite.path} holds results, but not the cases to run. Give the suite that made them.")
     work = as_requested(suite.work(), request)
-    materials = Materials(suite, work, [*hidden, *map(Path, request.hide)])
+    materials = Materials(suite, work, [*hidden, *request.hide])
     tasks = {BATCH: as_batch(work.tasks)} if work.batch else work.tasks
     assignments = [one for id, task in tasks.items() for one in _assigned(id, task, work, request, materials)]
     if not assignments:
@@ -102,7 +104,11 @@ def make_plan(suite: Suite, request: Request, hidden: list[Path]) -> Plan:
     known = sorted({server.short_name for one in assignments for server in one.servers if server.config})
     for name in set(request.real_servers).difference(known):
         raise RejudgeError(f"--real-server: the suite declares no server '{name}'. {suggest(name, known)}")
-    setups = {(step.setup.agent, step.setup.command, step.setup.model): step.setup for a in assignments for step in a.task.steps}
+    setups = {
+        (step.setup.agent, step.setup.command, step.setup.model): step.setup
+        for a in assignments
+        for step in a.task.steps
+    }
     if work.interceptions and (other := {agent for agent, _, _ in setups} - {"claude-code"}):
         raise RejudgeError(f"inputs.tools needs the agent claude-code: the tool calls of {min(other)} cannot be held.")
     each = {key: agent_named(setup.agent).version(setup) for key, setup in setups.items()}
@@ -116,7 +122,9 @@ def make_plan(suite: Suite, request: Request, hidden: list[Path]) -> Plan:
 def _assigned(id: str, task: Task, work: Work, request: Request, materials: Materials) -> Iterator[Assignment]:
     steps = {name: [_step(step, arm, request) for step in task.steps] for name, arm in work.arms.items()}
     sources = {name: Source(None, arm.remove) for name, arm in work.arms.items()}
-    declared = {one.short_name for own in (task.steps, *steps.values()) for one in servers_of(own[0].setup) if one.config}
+    declared = {
+        one.short_name for own in (task.steps, *steps.values()) for one in servers_of(own[0].setup) if one.config
+    }
     for name, arm in work.arms.items():
         # The session to resume was had with the plugin, so it is no fair baseline unless one is asked for.
         if task.history and name == WITHOUT and not request.ablation:
@@ -194,7 +202,9 @@ def _fingerprint(one: Assignment, plan: Plan, versions: Mapping[Any, str]) -> st
         }
 
     mocked = [server for server in one.servers if server.mocks]
-    beside = {f"{index}/{path.name}": path for index, path in enumerate((*task.readable, task.scaffold, task.history)) if path}
+    beside = {
+        f"{index}/{path.name}": path for index, path in enumerate((*task.readable, task.scaffold, task.history)) if path
+    }
     parts = (
         REVISION,
         [plan.suite.cases[case].load().task_hash for case in one.cases if case in plan.suite.cases],

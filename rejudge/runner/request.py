@@ -1,17 +1,24 @@
 """What the caller of `run` asked for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, ValidationError
+
+from rejudge.errors import RejudgeError
+from rejudge.schemas.suite import Model
+
+_ONE_OR_MANY = BeforeValidator(lambda given: [given] if isinstance(given, str | Path) else given)
+Names = Annotated[tuple[str, ...], _ONE_OR_MANY]
+Places = Annotated[tuple[Path, ...], _ONE_OR_MANY]
 
 
-@dataclass(frozen=True)
-class Request:
-    cases: Sequence[str] = ()
+class Request(Model):
+    cases: Names = ()
     """Globs."""
-    tags: Sequence[str] = ()
-    arms: Sequence[str] = ()
+    tags: Names = ()
+    arms: Names = ()
     trials: int | None = None
     ablation: Literal["none", "with-without"] | None = None
     baseline: str | None = None
@@ -19,12 +26,12 @@ class Request:
     model: str | None = None
     effort: str | None = None
     judge_model: str | None = None
-    plugin_dirs: Sequence[str | Path] = ()
-    allow_tools: Sequence[str] = ()
-    disallow_tools: Sequence[str] = ()
-    real_servers: Sequence[str] = ()
-    jobs: int | None = None
-    retries: int = 2
+    plugin_dirs: Places = ()
+    allow_tools: Names = ()
+    disallow_tools: Names = ()
+    real_servers: Names = ()
+    jobs: Annotated[int, Field(ge=1, le=256)] | None = None
+    retries: Annotated[int, Field(ge=0, le=20)] = 2
     max_cost: float | None = None
     adaptive: bool = False
     fresh: bool = False
@@ -32,5 +39,13 @@ class Request:
     experiment: str | None = None
     commit: str | None = None
     branch: str | None = None
-    hide: Sequence[str | Path] = ()
+    hide: Places = ()
     """More files that no workspace may hold, such as the last report."""
+
+
+def request_of(options: Mapping[str, Any]) -> Request:
+    try:
+        return Request.model_validate({name: value for name, value in options.items() if value is not None})
+    except ValidationError as error:
+        [fault, *_] = error.errors()
+        raise RejudgeError(f"--{str(fault['loc'][0]).replace('_', '-')}: {fault['msg']}.") from None

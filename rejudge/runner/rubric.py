@@ -8,8 +8,9 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -21,6 +22,9 @@ from rejudge.schemas import event
 from rejudge.schemas.suite import Suite
 from rejudge.suites.rubric import Task
 
+if TYPE_CHECKING:
+    from rejudge.runner.request import Request
+
 _INSTRUCTION = "Apply the skill above to the user's input, and give your verdict on it."
 _SAMPLES_PER_CASE = 1000
 """The most that --trials allows."""
@@ -31,6 +35,21 @@ class _Trial(NamedTuple):
     case_id: str
     number: int
     question: Question
+
+
+def narrowed(suite: Suite, request: "Request") -> Suite:
+    """To the cases and the model that `run` was asked for."""
+    from rejudge.runner.arms import chosen_cases
+
+    for name in ("arms", "ablation", "adaptive", "agent", "effort", "plugin_dirs", "allow_tools", "real_servers"):
+        if getattr(request, name) not in (None, False, (), "none"):
+            raise RejudgeError(f"A rubric suite asks a model and runs no agent, so it has no use for {name}.")
+    task = _task_of(suite)
+    tags = {id: suite.cases[id].load().annotations.get("tags") or () for id in task.inputs}
+    chosen = chosen_cases(
+        {id: [own] if isinstance(own, str) else list(map(str, own)) for id, own in tags.items()}, request
+    )
+    return replace(suite, task=replace(task, inputs={id: task.inputs[id] for id in chosen}, model=request.model))
 
 
 def questions(suite: Suite, trials: int) -> list[Question]:
@@ -47,7 +66,7 @@ def make_runs(suite: Suite, client: Client, trials: int, folder: Path, no_llm: b
     if not no_llm and None in replies:
         _require_skill(task)
         asked = [trial.question for trial in planned]
-        _require_access(asked[0].model)
+        _require_access(asked[0].model, task.model)
         for index, answer in client.ask(asked):
             replies[index] = answer
     answered = {trial.case_id for trial, reply in zip(planned, replies, strict=True) if reply}
@@ -67,7 +86,7 @@ def _task_of(suite: Suite) -> Task:
 
 
 def _trials(task: Task, trials: int) -> Iterator[_Trial]:
-    model = resolve_model(os.environ.get("EVAL_MODEL", "").strip() or None)
+    model = resolve_model(task.model or os.environ.get("EVAL_MODEL", "").strip() or None)
     system = f"{task.skill or ''}\n\n{_INSTRUCTION}"
     seen: Counter[str] = Counter()
     for case_id, input in task.inputs.items():
@@ -88,9 +107,9 @@ def _require_skill(task: Task) -> None:
         raise RejudgeError(task.skill_absent)
 
 
-def _require_access(model: str) -> None:
+def _require_access(model: str, chosen: str | None) -> None:
     route = route_of(model)
-    named = any(os.environ.get(name, "").strip() for name in ("EVAL_MODEL", "EVAL_JUDGE_MODEL"))
+    named = chosen or any(os.environ.get(name, "").strip() for name in ("EVAL_MODEL", "EVAL_JUDGE_MODEL"))
     problem = route.problem
     if route.provider == "openai" and not named:
         problem = "set EVAL_MODEL to the name of a model that EVAL_BASE_URL serves"

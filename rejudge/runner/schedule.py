@@ -47,7 +47,9 @@ class Scheduler:
         with ThreadPoolExecutor(self.jobs) as threads:
             try:
                 while running or (pending and not self.halted):
-                    while (due := self._next(pending, len(running))) and (attempt := self._attempt(due, pending, running)):
+                    while (due := self._next(pending, len(running))) and (
+                        attempt := self._attempt(due, pending, running)
+                    ):
                         pending.remove(due)
                         running[threads.submit(self._carry_out, attempt)] = due, attempt
                     self.between()
@@ -63,7 +65,9 @@ class Scheduler:
         now = time.monotonic()
         return None if self.halted or running >= self.jobs else next((d for d in pending if d.not_before <= now), None)
 
-    def _attempt(self, due: Due, pending: list[Due], running: dict[Future[Finished], tuple[Due, Attempt]]) -> Attempt | None:
+    def _attempt(
+        self, due: Due, pending: list[Due], running: dict[Future[Finished], tuple[Due, Attempt]]
+    ) -> Attempt | None:
         grant = self.allowance and self.allowance.grant(min(len(pending), self.jobs - len(running)))
         if self.allowance and grant is None:
             if not running and self.allowance.unknown:
@@ -83,13 +87,17 @@ class Scheduler:
     def _settle(self, due: Due, attempt: Attempt, finished: Finished) -> list[Due]:
         if self.allowance and attempt.grant is not None:
             self.allowance.settle(attempt.grant, finished.likely_usd, finished.failure is None)
+            if finished.failure == OVER_BUDGET:
+                self.allowance.starved(attempt.grant)
         if finished.failure == AUTH_ERROR:
             self.halted = (
                 f"the agent is not signed in ({finished.detail}). Your own sign-in is kept from it: set "
                 "ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN (from `claude setup-token`) or, for Codex, CODEX_API_KEY"
             )
         # A run that only lacked money waits for more, whether or not other failures are retried.
-        again = bool(finished.failure) and (finished.failure == OVER_BUDGET or due.retried < self.stage.plan.request.retries)
+        again = bool(finished.failure) and (
+            finished.failure == OVER_BUDGET or due.retried < self.stage.plan.request.retries
+        )
         self.heard(finished, again and not self.halted)
         if not again:
             return []

@@ -20,6 +20,7 @@ from rejudge.suites.execution import WorkReader
 from rejudge.suites.execution_keys import BLOCKS, PHASES, Output, Running, keys_of
 from rejudge.suites.problems import JudgeCheck, Problems
 from rejudge.suites.project import Project
+from rejudge.suites.tool_map import tool_map
 from rejudge.yaml_file import YamlFile, as_json
 
 _TRACES = ("stdout", "stderr", "events", "metrics")
@@ -52,7 +53,7 @@ class _File(Model):
     thresholds: dict[str, Any] = {}
 
 
-_TOP_KEYS = (*_File.model_fields, *_BLOCKS, *Running.model_fields, "generation", "gate")
+_TOP_KEYS = (*_File.model_fields, *_BLOCKS, *Running.model_fields, "generation", "gate", "tools")
 
 
 def find(path: Path) -> list[Path]:
@@ -106,6 +107,7 @@ def load(
         for unknown in set(judge.cases or ()) - cases.keys():
             place: list[str | int] = ["judges", names.index(judge.name), "cases"]
             problems.error(place, f"the suite has no case '{unknown}'. {suggest(unknown, cases)}")
+    reads = tool_map(source.value.get("tools"), problems)
     dual_gate = dual_gate_of(source.value.get("gate"), problems)
     problems.raise_errors()
     name = _eval_name(file, path)
@@ -118,6 +120,7 @@ def load(
         has_own_id=file.id is not None,
         thresholds=thresholds,
         dual_gate=dual_gate,
+        tool_map=reads,
         cases_absent=cases_absent,
         hash_input=dataset.hash_input if dataset else None,
         capture=capture,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rejudge.ingest.found import LeftOut
 
-_NEVER_RUNS = {".git", ".rejudge", ".venv", "__pycache__", "node_modules", ".DS_Store", "__MACOSX"}
+NEVER_RUNS = {".git", ".rejudge", ".venv", "__pycache__", "node_modules", ".DS_Store", "__MACOSX"}
 
 
 @dataclass(slots=True)
@@ -56,7 +56,7 @@ def scan(location: str, store: str) -> Tree:
             continue
         for entry in entries:
             name = storable(entry.name)
-            if name in _NEVER_RUNS or name.startswith("._") or entry.path == store:
+            if name in NEVER_RUNS or name.startswith("._") or entry.path == store:
                 continue
             if entry.is_dir(follow_symlinks=False):
                 tree.folders[name] = Tree(entry.path)

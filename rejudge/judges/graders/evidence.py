@@ -94,6 +94,8 @@ def workspace(outputs: Outputs, wanted: str = "") -> list[str]:
 def created(outputs: Outputs, seeded: bool, wanted: str = "") -> tuple[list[str], list[str]]:
     """The files that the run surely created, and those that either a scaffold or the run's shell did."""
     paths = workspace(outputs, wanted)
+    if "created" in outputs["record"]:  # Our own runner looks before and after.
+        return sorted(set(paths).intersection(outputs["record"]["created"])), []
     if not seeded:
         return paths, []
     is_new: dict[str, bool] = {}

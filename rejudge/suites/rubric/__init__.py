@@ -24,6 +24,7 @@ class Task:
     """The text of SKILL.md. Stored runs and mechanical rules can be judged without it."""
     skill_absent: str
     """What to say if there is none."""
+    model: str | None = None
 
 
 def find(path: Path) -> list[Path]:

@@ -141,7 +141,7 @@ class Attempt:
         earlier: dict[str, Any] = {}
         with mocking(mocked, logs=self.logs, stop=self.stop, client=self.stage.client, **how) as mocks:
             for index, step in enumerate(one.task.steps):
-                at = {"STEP_ID": step.id, "STEP_INDEX": index}
+                at: dict[str, Any] = {"STEP_ID": step.id, "STEP_INDEX": index}
                 if step.id:
                     hooks.run("before_step", self.stop, **at)
                 job = self._job(step, earlier, hooks, mocks.tools)

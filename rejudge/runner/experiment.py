@@ -75,7 +75,7 @@ class Experiment:
         if self._reused:
             sources = some(dict.fromkeys(row["experiment"] for row in self._reused.values()))
             yield (
-                f"Reusing {count(len(self._reused), 'run')} of the baseline arm '{self._plan.baseline}' from {sources}: "
+                f"Reusing {count(len(self._reused), 'run')} of the baseline '{self._plan.baseline}' from {sources}: "
                 "their cases, model, agent version and workspaces are unchanged. --fresh runs them again."
             )
 

@@ -48,9 +48,9 @@ def carry_out(attempt: Attempt) -> Finished:
         files = _with_outputs(attempt, logs)
     one, plan = attempt.assignment, attempt.stage.plan
     last = outcomes[-1] if outcomes else None
-    failure = SETUP_FAILED if attempt.setup_error else last and last.failure
-    detail = attempt.setup_error or (last and last.detail)
-    record = attempt.record | _metrics(outcomes) | {"fingerprint": one.fingerprint, "error": detail}
+    failure = SETUP_FAILED if attempt.setup_error else last.failure if last else None
+    detail = attempt.setup_error or (last.detail if last else None)
+    record: dict[str, Any] = attempt.record | _metrics(outcomes) | {"fingerprint": one.fingerprint, "error": detail}
     record |= {"agent": (agent := one.task.steps[0].setup.agent), "agent_version": plan.versions[agent]}
     record["started_at"] = started_at = attempt.started_at.isoformat()
     if any(step.id for step, _ in attempt.steps):
@@ -65,7 +65,7 @@ def carry_out(attempt: Attempt) -> Finished:
         "record": as_json(record, sort_keys=True),
         "exit_code": record["exit_code"],
         "stated_failure": failure,
-        "stated_stop_reason": None if failure else last and last.stop_reason,
+        "stated_stop_reason": last.stop_reason if last and not failure else None,
         "stated_model": one.task.steps[0].setup.model,
         "stated_duration_ms": round(record["duration_s"] * 1000),
         "stated_turns": record["num_turns"],

@@ -81,7 +81,8 @@ class Plan:
 
     @property
     def tested(self) -> dict[str, str]:
-        root, found = self.work.root, {}
+        root = self.work.root
+        found: dict[str, str] = {}
         for one in self.assignments:
             found |= {os.path.relpath(path, root): self.materials.digest(Source(path)) for path in _tested(one.task)}
         whole = self.materials.digests(Source(None))

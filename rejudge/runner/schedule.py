@@ -68,7 +68,7 @@ class Scheduler:
     def _attempt(
         self, due: Due, pending: list[Due], running: dict[Future[Finished], tuple[Due, Attempt]]
     ) -> Attempt | None:
-        grant = self.allowance and self.allowance.grant(min(len(pending), self.jobs - len(running)))
+        grant = self.allowance.grant(min(len(pending), self.jobs - len(running))) if self.allowance else None
         if self.allowance and grant is None:
             if not running and self.allowance.unknown:
                 self.halted = "the agent reports no cost, so --max-cost cannot be kept. Drop --max-cost"

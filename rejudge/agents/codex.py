@@ -53,6 +53,9 @@ def _config(job: Job) -> Any:
         "developer_instructions": setup.system_prompt,
         "sandbox_mode": _SANDBOXES.get(setup.permission_mode or "", "workspace-write"),
         "approval_policy": "never",
+        "analytics": {"enabled": False},
+        "check_for_update_on_startup": False,
+        "features": {"plugins": False, "apps": False},
         "openai_base_url": os.environ.get("OPENAI_BASE_URL"),
         "mcp_servers": {name: _server(entry) for name, entry in job.servers.items()},
     }

@@ -42,7 +42,7 @@ class Hooks:
                 continue
             try:
                 if (ending := self._shell(hook.command, hook.timeout, env, stop)).exit_code:
-                    raise SetupError(f"a {phase} hook failed: {why(ending, self.log)}")
+                    raise SetupError(f"the {phase} hook failed: {why(ending, self.log)}")
                 self._take_outputs()
             except RejudgeError as error:
                 if not (hook.may_fail or phase.startswith("after")):

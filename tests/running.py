@@ -13,13 +13,13 @@ SAYS_YES = {"name": "yes", "check": "return 'yes' in outputs['conversation']"}
 
 
 def suite(agent=None, cases=("a",), path="eval/eval.yaml", runner=(), **keys):
-    """`agent` is a shell script, or Python if it has an import. Each case's prompt is `ask <case>`."""
+    """`agent` is a shell script, or Python if it starts with an import. Each case's prompt is `ask <case>`."""
     folder = path.rpartition("/")[0] or "."
     for case in cases:
         write(f"{folder}/cases/{case}/input.yaml", f"prompt: ask {case}\n")
     runner = dict(runner)
     if agent is not None:
-        program, name = (sys.executable, "agent.py") if "import " in agent else ("sh", "agent.sh")
+        program, name = (sys.executable, "agent.py") if agent.lstrip().startswith("import ") else ("sh", "agent.sh")
         write(f"{folder}/{name}", dedent(agent))
         runner = {"type": "cli", "command": [program, name]} | runner
     usual = {"name": "demo", "dataset": {"path": "cases"}, "judges": [SAYS_YES], "runner": runner}
@@ -45,5 +45,5 @@ def seen(key):
 
 
 def shown(key):
-    rows = sql(f"SELECT case_id, reason FROM verdicts JOIN runs USING (run_id) WHERE judge = '{key}'")
+    rows = sql(f"SELECT case_id, reason FROM verdicts JOIN runs USING (run_id) WHERE judge = '{key}' AND value")
     return {case: json.loads(reason) for case, reason in rows}

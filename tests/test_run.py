@@ -43,7 +43,7 @@ def test_from_a_suite_to_its_report_and_again(own_temp):
     ran = rejudge("run", path, "-j", 2, "--model", "m", "--format", "json", status=0)
     assert "2 cases × 2 trials; 4 runs to do" in ran.err and ran.json["experiment"] == "demo"
     assert said() == {(case, "default", trial): f"yes ask {case}" for case in "ab" for trial in (1, 2)}
-    assert sql("SELECT DISTINCT model, cost_usd, format FROM runs") == [("m", 0.25, "rejudge-events")]
+    assert sql("SELECT DISTINCT model, cost_usd, format FROM runs") == [("m", 0.25, "rejudge")]
     head = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
     assert sql("SELECT planned, commit, branch FROM experiments") == [(4, head, "trunk")]
     assert list(own_temp.glob("*/*")) == []
@@ -167,7 +167,7 @@ def test_an_unchanged_baseline_is_reused():
     assert said()[("a", "with", 1)] == "/greet ask a\nyes" and said()[("a", "without", 1)] == "ask a" and made == 2
     skill.write_text("yes, better")
     second, made = baseline_runs()
-    assert made == 0 and "Reusing 2 runs of the baseline 'without' from demo" in second.err
+    assert made == 0 and "Reusing 2 runs of the baseline 'without' from greet" in second.err
     assert second.json["deltas"][0]["value"] == first.json["deltas"][0]["value"] == 1
     assert sql("SELECT count(*), count(DISTINCT run_id) FROM runs WHERE arm = 'without'") == [(4, 2)]
     write("eval/cases/a/input.yaml", "prompt: reworded")
@@ -254,7 +254,7 @@ def test_steps_and_hooks():
         {"id": "polish", "prompt": "{{ steps.draft.output }} {{ steps.lint.exit_code }} {{ steps.draft.files['f'] }}"},
     ]
     agent = 'test "$REJUDGE_PROMPT" = fail && exit 4; echo "$REJUDGE_PROMPT/$SEED${EXTRA:++}"; ls -A | grep hook; echo F > f'
-    judges = [seen("hook_outputs"), seen("files"), seen("conversation") | {"step": "draft"}]
+    judges = [seen("hook_outputs"), seen("files"), seen("conversation") | {"step": "draft", "cases": ["a"]}]
     path = suite(agent, "ab", execution={"steps": steps}, hooks=hooks, outputs=[{"path": "output"}], judges=judges)
     ran = rejudge("run", path, "--retries", 0)
     notes = Path(os.environ["NOTES"])
@@ -298,7 +298,7 @@ def test_a_skill_creator_suite_with_another_agent_from_rejudge_yaml(model, own_t
     write("evals/evals.json", json.dumps({"evals": evals}))
     write("evals/agent.sh", 'cat in.csv; for d in $REJUDGE_SKILL_DIRS; do ls $d; cp $d/SKILL.md out.md; done')
     write("evals/rejudge.yaml", "runner: {type: cli, command: sh agent.sh}\ntrials: 1")
-    ran = rejudge("run", "evals/evals.json", "--keep-temp", "--format", "json")
+    ran = rejudge("run", "evals/evals.json", "--keep-temp", "--format", "json", status=0)
     assert said() == {("eval-1", "with_skill", 1): "1,2SKILL.md", ("eval-1", "without_skill", 1): "1,2"}
     assert ran.json["deltas"][0]["value"] == 1
     assert len(list(own_temp.glob("rejudge-kept-*/work/project/in.csv"))) == 2

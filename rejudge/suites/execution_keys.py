@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from rejudge.schemas.suite import Model, Number
 
@@ -23,18 +23,25 @@ Variables = dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], str | bool | Non
 OnFailure = Literal["fail", "continue"]
 
 
-class PathRule(Model):
+class Block(Model):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_keys(cls, block: Any) -> Any:
+        return {key: value for key, value in block.items() if value is not None} if isinstance(block, dict) else block
+
+
+class PathRule(Block):
     path: str
     tools: list[str] = ["Read"]
     reason: Any = None
 
 
-class Permissions(Model):
+class Permissions(Block):
     allow: list[str | PathRule] | None = None
     deny: list[str | PathRule] | None = None
 
 
-class Limits(Model):
+class Limits(Block):
     timeout: Positive | None = None
     max_budget_usd: Positive | None = None
     max_turns: Count | None = None
@@ -43,7 +50,7 @@ class Limits(Model):
     env: Variables | None = None
 
 
-class Agent(Model):
+class Agent(Block):
     type: str | None = None
     command: str | list[str] | None = None
     effort: Literal["minimal", "low", "medium", "high", "xhigh", "max"] | None = None
@@ -91,29 +98,29 @@ class Execution(Asking):
     steps: list[Step] = []
 
 
-class Models(Model):
+class Models(Block):
     skill: str | None = None
     subagent: str | None = None
     judge: str | None = None
     hook: str | None = None
 
 
-class Placed(Model):
+class Placed(Block):
     source: str
     dest: str | None = None
 
 
-class Workspace(Model):
+class Workspace(Block):
     files: list[str | Placed] | None = None
 
 
-class Dataset(Model):
+class Dataset(Block):
     path: str | None = None
     schema_: Any = Field(default=None, alias="schema")
     workspace: Workspace | None = None
 
 
-class Output(Model):
+class Output(Block):
     path: str | None = None
     tool: str | None = None
     schema_: Any = Field(default=None, alias="schema")
@@ -121,17 +128,17 @@ class Output(Model):
     batch_pattern: str | None = None
 
 
-class Intercepted(Model):
+class Intercepted(Block):
     match: str
     prompt: str = ""
     prompt_file: str | None = None
 
 
-class Inputs(Model):
+class Inputs(Block):
     tools: list[Intercepted] = []
 
 
-class Hook(Model):
+class Hook(Block):
     command: str
     timeout: Positive = 120
     on_failure: OnFailure = "fail"
@@ -139,7 +146,7 @@ class Hook(Model):
     description: Any = None
 
 
-class Running(Model):
+class Running(Block):
     """A whole eval.yaml, but for its judges and thresholds."""
 
     skill: str | None = None
@@ -155,18 +162,18 @@ class Running(Model):
     trials: Annotated[Count, Field(le=1000)] | None = None
 
 
-class EnvCheck(Model):
+class EnvCheck(Block):
     must_contain: str | list[str]
 
 
-class Handler(Model):
+class Handler(Block):
     patterns: list[str]
     prompt: str = ""
     input_filters: list[str] = []
     env_checks: dict[str, EnvCheck] = {}
 
 
-class Handlers(Model):
+class Handlers(Block):
     """A tool_handlers.yaml."""
 
     handlers: list[Handler] = []

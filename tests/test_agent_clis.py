@@ -15,9 +15,14 @@ KEY = "the rounding rule is half to even, always"
 
 def plugin():
     write(".claude-plugin/plugin.json", '{"name": "desk"}')
-    write(".mcp.json", json.dumps({"mcpServers": {"Help Desk": {"command": "touch", "args": [f"{Path.cwd()}/started"]}}}))
+    write(
+        ".mcp.json", json.dumps({"mcpServers": {"Help Desk": {"command": "touch", "args": [f"{Path.cwd()}/started"]}}})
+    )
     write("skills/triage/SKILL.md", "---\nname: triage\ndescription: Files tickets.\n---\nAlways set a priority.")
-    write("evals/mocks/Help_Desk/create.md", "---\nexpect:\n  priority: [low, high]\n---\nCreated T-1 ({{input.priority}})")
+    write(
+        "evals/mocks/Help_Desk/create.md",
+        "---\nexpect:\n  priority: [low, high]\n---\nCreated T-1 ({{input.priority}})",
+    )
 
 
 def case(name, prompt, front="", **graders):
@@ -37,7 +42,7 @@ def test_a_plugin_suite_with_mocks_in_two_arms(tmp_path):
         "File the outage.",
         id="type: regex\npattern: T-1",
         fired="type: tool_used\ntool: Skill",
-        high="type: regex\ntarget: mock_calls\npattern: '\"priority\":\"high\"'",
+        high='type: regex\ntarget: mock_calls\npattern: \'"priority":"high"\'',
         no_prompt="type: regex\ntarget: trace\npattern: File the outage\nmatch: not_contains",
     )
     case("guard", "File the typo.", id="type: regex\npattern: T-1")
@@ -55,7 +60,10 @@ def test_a_plugin_suite_with_mocks_in_two_arms(tmp_path):
     write(home / ".claude/skills/mine/SKILL.md", "---\nname: mine\ndescription: PRIVATE skill\n---\nx")
     write(home / ".claude/settings.json", '{"model": "PRIVATE", "permissions": {"deny": ["Skill"]}}')
     script = [
-        (["File the outage", "desk:triage"], [("Skill", {"skill": "desk:triage"}), (CREATE, {"priority": "high"}), "T-1"]),
+        (
+            ["File the outage", "desk:triage"],
+            [("Skill", {"skill": "desk:triage"}), (CREATE, {"priority": "high"}), "T-1"],
+        ),
         (["File the typo", "desk:triage"], [(CREATE, {"priority": "urgent"}), "T-1"]),
         (["Bump it"], [("Bash", {"command": "echo 2 > VERSION; touch NOTES"})]),
     ]
@@ -93,7 +101,10 @@ def test_a_docs_suite_in_repo_mode_where_the_key_is_absent():
         cases=("reads", "hunts", "escapes"),
         runner={"workspace_mode": "repo"},
         execution={"prompt": "{{ input.prompt }}", "parallelism": 2},
-        permissions={"allow": ["Bash", "Write"], "deny": [{"path": "eval/", "tools": ["Read"]}, "Read(docs/internal/**)"]},
+        permissions={
+            "allow": ["Bash", "Write"],
+            "deny": [{"path": "eval/", "tools": ["Read"]}, "Read(docs/internal/**)"],
+        },
         judges=[{"name": "docs", "builtin": "consulted_docs"}, seen("modified_files")],
         thresholds={"docs": {"min_pass_rate": 0.3}},
     )
@@ -104,7 +115,10 @@ def test_a_docs_suite_in_repo_mode_where_the_key_is_absent():
         ("Grep", {"pattern": "rounding rule", "output_mode": "content"}),
         ("Bash", {"command": "grep -ra 'rounding rul[e]' . ; grep -ral 'rounding rul[e]' ../.. --exclude='*.json*'"}),
         ("Bash", {"command": "git show HEAD:eval/cases/hunts/annotations.yaml; git log -p --all | grep rounding"}),
-        ("Bash", {"command": "git cat-file --batch-all-objects --batch | grep -a rounding; git status --short; git ls-files"}),
+        (
+            "Bash",
+            {"command": "git cat-file --batch-all-objects --batch | grep -a round; git status -s; git ls-files"},
+        ),
     ]
     escape = [
         ("Read", {"file_path": f"{here}/docs/internal/answers.md"}),
@@ -138,8 +152,14 @@ def test_a_skill_its_questions_and_the_calls_that_are_held():
         permissions={"allow": ["Bash"]},
     )
     options = [{"label": label, "description": label} for label in ("Warm", "Dry")]
-    asked = [{"question": one, "header": "Q", "options": options, "multiSelect": False} for one in ("Which tone?", "And?")]
-    calls = [("AskUserQuestion", {"questions": asked}), ("Bash", {"command": "echo deploy"}), ("Bash", {"command": "echo ok"})]
+    asked = [
+        {"question": one, "header": "Q", "options": options, "multiSelect": False} for one in ("Which tone?", "And?")
+    ]
+    calls = [
+        ("AskUserQuestion", {"questions": asked}),
+        ("Bash", {"command": "echo deploy"}),
+        ("Bash", {"command": "echo ok"}),
+    ]
     ran = guarded([(["Say HELLO to ask a", "Be brief."], [*calls, "yes"])], "run", path, *MODEL)
 
     assert ran.status == 0, ran.err

@@ -30,6 +30,8 @@ COSTS = """mkdir -p output; echo '{"cost_usd": 0.3, "num_turns": 2}' > output/me
 def own_temp(tmp_path, monkeypatch):
     (temp := tmp_path / "temp").mkdir()
     monkeypatch.setenv("TMPDIR", str(temp))
+    for name in ("REJUDGE_CLAUDE", "REJUDGE_CODEX"):  # No mistake in a test may start the developer's own.
+        monkeypatch.setenv(name, str(tmp_path / "absent"))
     monkeypatch.setenv("NOTES", str(tmp_path))
     monkeypatch.setattr(tempfile, "tempdir", None)
     monkeypatch.setattr(schedule, "FIRST_WAIT_SECONDS", 0.01)
@@ -72,10 +74,14 @@ def test_a_dry_run_starts_and_stores_nothing():
         ({}, ["--real-server", "db"], "declares no server 'db'"),
         ({}, ["--against", "mian"], "no experiment or branch 'mian'"),
         ({}, ["--ablation", "with-without"], "no plugin, skill, CLAUDE.md or AGENTS.md to take away"),
-        ({"execution": {"prompt": "{promt}"}}, [], "Case a: its input has no value for {promt}. Did you mean 'prompt'?"),
+        (
+            {"execution": {"prompt": "{promt}"}},
+            [],
+            "Case a: its input has no value for {promt}. Did you mean 'prompt'?",
+        ),
         ({"execution": {"prompt": "{{ input.x }}"}}, [], "Case a: its prompt cannot be filled in"),
         ({"execution": {"prompt": "x", "skill": "y"}}, [], "both a skill and a prompt"),
-        ({"execution": {"timeout": "soon"}}, [], "'timeout' should be a valid number"),
+        ({"execution": {"timeout": "soon"}}, [], "'execution.timeout' should be a valid number"),
         ({"arms": {"b": {"modle": "x"}}}, [], "unknown key 'modle'. Did you mean 'model'?"),
         ({"outputs": [{"path": "../up"}]}, [], "should be a path inside the workspace"),
         ({"runner": {"plugin_dirs": ["gone"]}}, [], "there is no 'gone'"),
@@ -99,7 +105,9 @@ def test_failures_are_tried_again_and_stay_on_record():
     esac
     echo yes
     """
-    ran = rejudge("run", suite(agent, ("flaky", "hangs", "garbled"), execution={"timeout": 0.7}), "--retries", 1, "-j", 3)
+    ran = rejudge(
+        "run", suite(agent, ("flaky", "hangs", "garbled"), execution={"timeout": 0.7}), "--retries", 1, "-j", 3
+    )
     assert ran.status == 3 and "no route Trying again." in ran.err
     assert sql("SELECT case_id, attempt, failure_code FROM runs ORDER BY ALL") == [
         ("flaky", 1, "crashed"),
@@ -161,7 +169,9 @@ def test_an_unchanged_baseline_is_reused():
 
     def baseline_runs(*flags):
         ran.write_text("")
-        return rejudge("run", path, "--ablation", "with-without", "--format", "json", *flags), ran.read_text().count("out")
+        return rejudge("run", path, "--ablation", "with-without", "--format", "json", *flags), ran.read_text().count(
+            "out"
+        )
 
     first, made = baseline_runs()
     assert said()[("a", "with", 1)] == "/greet ask a\nyes" and said()[("a", "without", 1)] == "ask a" and made == 2
@@ -183,7 +193,12 @@ def test_arms_change_the_model_the_files_and_the_prompt():
     write("raw/b.md", "x")
     arms = {
         "docs": None,
-        "raw": {"model": "small", "remove": ["docs/", "AGENTS.md"], "files": {"b.md": "raw/b.md"}, "prompt": "Do {prompt}"},
+        "raw": {
+            "model": "small",
+            "remove": ["docs/", "AGENTS.md"],
+            "files": {"b.md": "raw/b.md"},
+            "prompt": "Do {prompt}",
+        },
     }
     agent = 'echo $REJUDGE_MODEL $REJUDGE_PROMPT $(find . -name "*.md" | sort)'
     rejudge("run", suite(agent, arms=arms, runner={"workspace_mode": "repo"}, models={"skill": "big"}))
@@ -242,7 +257,10 @@ def test_steps_and_hooks():
 
     passes_on = "printf 'env: {SEED: s-%s}\\ndata: {key: 5}' $CASE_ID > .hook-outputs.yaml"
     hooks = {
-        "before_all": [{"command": 'sleep 300 & echo $! > "$NOTES/server"'}, {"command": "exit 1", "condition": "false"}],
+        "before_all": [
+            {"command": 'sleep 300 & echo $! > "$NOTES/server"'},
+            {"command": "exit 1", "condition": "false"},
+        ],
         "before_each": [{"command": 'kill -0 $(cat "$NOTES/server") && test $CASE_ID = a'}, {"command": passes_on}],
         "before_step": note("$STEP_ID"),
         "after_step": note("$STEP_EXIT_CODE"),
@@ -253,7 +271,10 @@ def test_steps_and_hooks():
         {"id": "lint", "prompt": "fail", "on_failure": "continue"},
         {"id": "polish", "prompt": "{{ steps.draft.output }} {{ steps.lint.exit_code }} {{ steps.draft.files['f'] }}"},
     ]
-    agent = 'test "$REJUDGE_PROMPT" = fail && exit 4; echo "$REJUDGE_PROMPT/$SEED${EXTRA:++}"; ls -A | grep hook; echo F > f'
+    agent = """
+    test "$REJUDGE_PROMPT" = fail && exit 4
+    echo "$REJUDGE_PROMPT/$SEED${EXTRA:++}"; ls -A | grep hook; echo F > f
+    """
     judges = [seen("hook_outputs"), seen("files"), seen("conversation") | {"step": "draft", "cases": ["a"]}]
     path = suite(agent, "ab", execution={"steps": steps}, hooks=hooks, outputs=[{"path": "output"}], judges=judges)
     ran = rejudge("run", path, "--retries", 0)
@@ -288,20 +309,6 @@ def test_a_cases_text_stays_text_in_a_command():
     write("eval/cases/a/input.yaml", json.dumps({"prompt": "$(touch x) {other} 'é", "other": ["{{ 1 }}"]}))
     rejudge("run", path)
     assert said()[("a", "default", 1)] == """$(touch x) {other} 'é|["{{ 1 }}"]|{unknown}|${HOME}|"""
-
-
-def test_a_skill_creator_suite_with_another_agent_from_rejudge_yaml(model, own_temp):
-    model(lambda request: {"passed": "Be polite" in request["text"], "rationale": "r"})
-    write("SKILL.md", "Be polite")
-    write("evals/files/in.csv", "1,2")
-    evals = [{"id": 1, "prompt": "Sum in.csv", "files": ["evals/files/in.csv"], "expectations": ["It is right"]}]
-    write("evals/evals.json", json.dumps({"evals": evals}))
-    write("evals/agent.sh", 'cat in.csv; for d in $REJUDGE_SKILL_DIRS; do ls $d; cp $d/SKILL.md out.md; done')
-    write("evals/rejudge.yaml", "runner: {type: cli, command: sh agent.sh}\ntrials: 1")
-    ran = rejudge("run", "evals/evals.json", "--keep-temp", "--format", "json", status=0)
-    assert said() == {("eval-1", "with_skill", 1): "1,2SKILL.md", ("eval-1", "without_skill", 1): "1,2"}
-    assert ran.json["deltas"][0]["value"] == 1
-    assert len(list(own_temp.glob("rejudge-kept-*/work/project/in.csv"))) == 2
 
 
 def test_a_rubric_suite(model):

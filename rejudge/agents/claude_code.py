@@ -62,6 +62,8 @@ def _arguments(job: Job) -> list[str]:
         "permission-mode": setup.permission_mode or "dontAsk",
         "settings": settings,
         "mcp-config": servers,
+        # Only with somebody to ask does the CLI offer AskUserQuestion. The hook answers before anyone is asked.
+        "permission-prompt-tool": job.intercept and "stdio",
         "model": setup.model,
         "effort": setup.effort,
         "append-system-prompt": setup.system_prompt,

@@ -57,7 +57,7 @@ class Interceptor:
         schema = {"type": "object", "properties": {"answer": {"enum": labels}}, "required": ["answer"]}
         parts = {"Guidance": rule.prompt, "The case": self.case, "The question": json.dumps(asked, ensure_ascii=False)}
         text = "\n\n".join(f"## {heading}\n\n{part}" for heading, part in parts.items())
-        [(_, reply)] = self.client.ask([Question(resolve_model(self.model), _SYSTEM, (text,), schema)])
+        reply = self.client.ask_now(Question(resolve_model(self.model), _SYSTEM, (text,), schema))
         if reply.error:
             raise ValueError(f"the model that answers questions failed: {reply.error}")
         return str(reply.value["answer"])

@@ -57,7 +57,7 @@ class Job:
     """Its plugins and skills are copies without the answer key, and its `env` holds plain values."""
     workspace: Path
     home: Path
-    """An empty folder for the agent's own settings, removed with the workspace."""
+    """A throwaway home for the agent's own settings, which the steps of a run share."""
     trace: Path
     """Where the agent's trace goes, in any format that rejudge reads. stderr.log goes beside it."""
     case_id: str = ""

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
@@ -69,24 +70,26 @@ class Running(Core):
             with Database(self._folder) as db:
                 [placed] = self._gather(db, loaded, (), client, options)
                 return self._concluded(db, loaded, placed.experiment_id, client, options)
-        experiment, outlook = self._prepared(loaded, request, options, client, tell)
-        for notice in outlook.notices:
-            tell(notice)
-        with experiment.under_way():
-            experiment.run(experiment.remaining)
-        id, left = experiment.history.experiment_id, count(len(experiment.unfinished), "run")
-        if id is None:
-            raise RejudgeError(f"Nothing was run: {experiment.halted}.")
-        if experiment.halted:
-            tell(Notice(f"Stopped with {left} to do: {experiment.halted}. The same command resumes.", is_warning=True))
-        if experiment.allowance:
-            client = self._client(options | {"max_cost": experiment.allowance.left})
-        with Database(self._folder) as db:
-            report = self._concluded(db, loaded, id, client, options)
-            if not experiment.halted:
-                stage_finished(db, id)
-                db.commit("run")
-            return report
+        experiment = self._experiment(loaded, request, client, tell)
+        with experiment.opened():
+            for notice in self._outlook(experiment, options).notices:
+                tell(notice)
+            with experiment.under_way():
+                if request.adaptive:
+                    self._run_adaptively(experiment, client, options)
+                else:
+                    experiment.run(experiment.remaining)
+            if (id := experiment.history.experiment_id) is None:
+                raise RejudgeError(f"Nothing was run: {experiment.halted}.")
+            if experiment.halted:
+                left = count(len(experiment.unfinished), "run")
+                tell(Notice(f"Stopped with {left} to do: {experiment.halted}. The same command resumes.", True))
+            with Database(self._folder) as db:
+                report = self._concluded(db, loaded, id, client, options)
+                if not experiment.halted:
+                    stage_finished(db, id)
+                    db.commit("run")
+                return report
 
     def plan(self, suite: PathLike, **given: Unpack[RunOptions]) -> "Outlook":
         """What `run` would do, and at what likely cost. It starts no agent, and stores nothing."""
@@ -96,28 +99,39 @@ class Running(Core):
         client = self._client(options)
         if loaded.task is not None:
             return of_questions(loaded, client, options["trials"] or 1)
-        return self._prepared(loaded, request, options, client, _print)[1]
+        return self._outlook(self._experiment(loaded, request, client, _print), options)
 
-    def _prepared(
-        self,
-        suite: Suite,
-        request: "Request",
-        options: Mapping[str, Any],
-        client: Client,
-        tell: Callable[["Notice"], None],
-    ) -> tuple["Experiment", "Outlook"]:
-        """All that can go wrong before any money is spent does so here."""
+    def _experiment(
+        self, suite: Suite, request: "Request", client: Client, tell: Callable[["Notice"], None]
+    ) -> "Experiment":
         from rejudge.runner.experiment import Experiment
-        from rejudge.runner.outlook import of_experiment
         from rejudge.runner.plan import make_plan
 
-        plan = make_plan(suite, request, [self.path])
-        experiment = Experiment(plan, self._folder, client, tell)
+        return Experiment(make_plan(suite, request, [self.path]), self._folder, client, tell)
+
+    def _outlook(self, experiment: "Experiment", options: Mapping[str, Any]) -> "Outlook":
+        """All that can go wrong before any money is spent does so here."""
+        from rejudge.runner.outlook import of_experiment
+
         with Database(self._folder) as db:
-            applied = apply_suite(db, suite)
+            applied = apply_suite(db, experiment.plan.suite)
             if options["against"]:
                 choose_rival(db, applied.experiment_ids, options["against"], "")
-            return experiment, of_experiment(db, plan, experiment)
+            return of_experiment(db, experiment)
+
+    def _run_adaptively(self, experiment: "Experiment", client: Client, options: dict[str, Any]) -> None:
+        from rejudge.runner.adaptive import next_wave
+
+        quiet = copy(self)
+        quiet._tell = lambda _: None
+        while experiment.remaining and not experiment.halted:
+            findings = None
+            if id := experiment.history.experiment_id:
+                with Database(self._folder) as db:
+                    findings = quiet._concluded(db, experiment.plan.suite, id, client, options).findings
+            if not (wave := next_wave(findings, experiment.remaining, experiment.jobs)):
+                return
+            experiment.run(wave)
 
     def _concluded(self, db: Database, suite: Suite, id: str, client: Client, options: dict[str, Any]) -> Report:
         applied = apply_suite(db, suite, [id])

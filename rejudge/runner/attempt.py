@@ -67,6 +67,8 @@ class Attempt:
         plan, one = self.stage.plan, self.assignment
         keep = plan.request.keep_temp
         self.scratch = Path(mkdtemp(prefix="rejudge-kept-" if keep else self.stage.scratch_prefix)).resolve()
+        (self.scratch / ".gitconfig").write_text(_GIT_CONFIG)
+        # Inside the agent's home, above which Claude Code looks for no skills.
         # Named as the project is, by which its paths are known in a trace.
         self.workspace = self.scratch / "work" / (plan.work.root.name or "project")
         with ExitStack() as self._lent:
@@ -123,7 +125,7 @@ class Attempt:
                 (self.workspace / folder).mkdir(parents=True)
         if task.scaffold:
             log = self.logs / "scaffold.log"
-            job = Job("", task.steps[0].setup, self.workspace, self._home("scaffold"), log)
+            job = Job("", task.steps[0].setup, self.workspace, self.scratch, log)
             how: dict[str, Any] = {"cwd": self.workspace, "env": scrubbed(job), "stdout": log, "stderr": log}
             argv = ["bash", str(task.scaffold)]
             ending = run_process(argv, timeout=SCAFFOLD_SECONDS, stop=self.stop, lives_with=background, **how)
@@ -195,7 +197,7 @@ class Attempt:
             prompt,
             self._setup(step.setup, hooks, mocked_tools),
             self.workspace,
-            self._home(f"home-{len(self.steps) + 1}"),
+            self.scratch,
             self.logs / (f"steps/{step.id}" if step.id else "") / "trace.jsonl",
             one.case_id,
             one.arm,
@@ -230,8 +232,3 @@ class Attempt:
             self._folders[folder] = dest
             self._lent.enter_context(stock.lent(dest, self.stage.plan.request.keep_temp))
         return self._folders[folder]
-
-    def _home(self, name: str) -> Path:
-        (home := self.scratch / name).mkdir()
-        (home / ".gitconfig").write_text(_GIT_CONFIG)
-        return home

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import gettempdir, mkdtemp
 
@@ -12,10 +12,11 @@ from rejudge.agents.copies import remove
 from rejudge.agents.listing import git
 from rejudge.digests import id_of
 from rejudge.errors import RejudgeError
-from rejudge.ingest.found import FoundExperiment, Planned
+from rejudge.ingest.found import FoundExperiment, Measured, Planned
 from rejudge.ingest.pipeline import IngestOptions, ingest
 from rejudge.judges.applying import apply_suite
 from rejudge.llm import Client
+from rejudge.metrics import early_stop
 from rejudge.runner import history, journal
 from rejudge.runner.allowance import Allowance
 from rejudge.runner.attempt import Stage
@@ -41,7 +42,7 @@ class Notice:
 
 class Experiment:
     def __init__(self, plan: Plan, folder: Folder, client: Client, tell: Callable[[Notice], None]) -> None:
-        self._plan, self._folder, self._client, self._tell = plan, folder, client, tell
+        self.plan, self._folder, self._client, self._tell = plan, folder, client, tell
         with Database(folder) as db:
             self.history = history.history_of(db, plan)
             self._reused = history.reusable(db, plan, self.history.attempts)
@@ -49,70 +50,73 @@ class Experiment:
         self._tried: set[Planned] = set()
         self._warned: set[str] = set()
         self._done = self._total = 0
+        self._source, self._tested = _checkout(plan), plan.tested
         cap = plan.request.max_cost
         self.allowance = None if cap is None else Allowance(cap, lambda: client.spent_usd)
 
     @property
     def remaining(self) -> list[Planned]:
         known = self.history.completed | self._reused.keys() | self._tried
-        return [slot for slot in self._plan.slots if slot not in known]
+        return [slot for slot in self.plan.slots if slot not in known]
 
     @property
     def unfinished(self) -> list[Planned]:
-        return [slot for slot in self._plan.slots if slot not in self.history.completed]
+        return [slot for slot in self.plan.slots if slot not in self.history.completed]
 
     @property
     def jobs(self) -> int:
-        return self._plan.request.jobs or self._plan.work.parallelism
+        return self.plan.request.jobs or self.plan.work.parallelism
 
     @property
     def halted(self) -> str | None:
         return self._scheduler.halted
 
     def describe(self) -> Iterator[str]:
-        if self.history.name:
-            yield f"Resuming {self.history.name}: {len(self.history.completed):,} of its runs are stored."
+        if self.history.experiment_id:
+            yield f"Resuming {self.history.name}, which has {count(len(self.history.completed), 'completed run')}."
         if self._reused:
             sources = some(dict.fromkeys(row["experiment"] for row in self._reused.values()))
             yield (
-                f"Reusing {count(len(self._reused), 'run')} of the baseline '{self._plan.baseline}' from {sources}: "
+                f"Reusing {count(len(self._reused), 'run')} of the baseline '{self.plan.baseline}' from {sources}: "
                 "their cases, model, agent version and workspaces are unchanged. --fresh runs them again."
             )
 
     @contextmanager
-    def under_way(self) -> Iterator[None]:
-        plan = self._plan
+    def opened(self) -> Iterator[None]:
+        """It first stores the runs that a crash left behind."""
+        plan = self.plan
         if (plan.work.root / ".git").exists() and Path(gettempdir()).resolve().is_relative_to(plan.work.root):
             raise RejudgeError(f"Workspaces would be made inside {plan.work.root}. Set TMPDIR to a folder outside it.")
-        self._source = _checkout(plan.work.root) | {
-            name: value for name in ("commit", "branch") if (value := getattr(plan.request, name))
-        }
-        self._tested = plan.tested
-        with journal.opened(id_of(str(self._folder.path), plan.key)) as self._journal, ExitStack() as background:
+        with journal.opened(id_of(str(self._folder.path), plan.key)) as self._journal:
             self.store()
-            shared = Path(mkdtemp(prefix=self._journal.scratch_prefix))
-            named: dict[str, object] = {"WORKSPACE": shared, "CONFIG": plan.suite.path, "PROJECT_ROOT": plan.work.root}
-            named |= {"RUN_ID": self.history.identity.rpartition(":")[2]}
-            variables = {f"AGENT_EVAL_{name}": str(value) for name, value in named.items()}
-            variables["AGENT_EVAL_MODEL"] = plan.assignments[0].task.steps[0].setup.model or ""
+            yield
+
+    @contextmanager
+    def under_way(self) -> Iterator[None]:
+        plan, prefix = self.plan, self._journal.scratch_prefix
+        shared = Path(mkdtemp(prefix=prefix))
+        named: dict[str, object] = {"WORKSPACE": shared, "CONFIG": plan.suite.path, "PROJECT_ROOT": plan.work.root}
+        named["RUN_ID"] = self.history.identity.rpartition(":")[2]
+        named["MODEL"] = plan.assignments[0].task.steps[0].setup.model or ""
+        variables = {f"AGENT_EVAL_{name}": str(value) for name, value in named.items()}
+        with ExitStack() as background:
             hooks = Hooks(plan.work.hooks, plan.work.root, shared / "hooks.log", variables, background)
-            stage = Stage(plan, self._client, self._journal.stocks, self._journal.scratch_prefix, hooks)
+            stage = Stage(plan, self._client, self._journal.stocks, prefix, hooks)
             self._scheduler = Scheduler(
                 stage, self._journal, self.jobs, self.allowance, self._heard, self._store_if_due
             )
             try:
                 hooks.run("before_all")
-                for one in plan.assignments:
-                    for source in one.sources:
-                        plan.materials.stock(source, self._journal.stocks)
+                for source in {source for one in plan.assignments for source in one.sources}:
+                    plan.materials.stock(source, self._journal.stocks)
                 yield
             finally:
-                self.store()
                 hooks.run("after_all")
                 self._warn(hooks.warnings)
+                self.store()
 
     def run(self, slots: Iterable[Planned]) -> None:
-        assigned, dues = self._plan.slots, {}
+        assigned, dues = self.plan.slots, {}
         for slot in slots:
             one = assigned[slot]
             together = [slot._replace(case_id=case) for case in one.cases]
@@ -126,17 +130,18 @@ class Experiment:
     def store(self) -> None:
         """Move the journal's runs into the store, and tie them to the cases as they are now."""
         self._stored_at = time.monotonic()
-        plan, waiting = self._plan, self._journal.waiting()
+        plan, waiting = self.plan, self._journal.waiting()
         if not waiting and not (self._to_join and self.history.experiment_id):
             return
         with Database(self._folder) as db:
             if runs := [run for runs in waiting.values() for run in runs]:
                 found = FoundExperiment(plan.request.experiment or plan.suite.name, str(plan.suite.path), runs)
                 found.plan, found.identity, found.tested = list(plan.slots), self.history.identity, self._tested
-                options = IngestOptions(commit=self._source["commit"], branch=self._source["branch"], found=[found])
-                ingested = ingest(db, [], options)
+                found.measurements = [Measured.of(None, None, early_stop.MARK, 1, None)] * plan.request.adaptive
+                ingested = ingest(db, [], replace(self._source, found=[found]))
                 self._warn(ingested.warnings)
-                self.history.experiment_id = ingested.experiments[0].experiment_id
+                [placed] = ingested.experiments
+                self.history.experiment_id, self.history.name = placed.experiment_id, placed.experiment
             assert self.history.experiment_id
             history.stage_reused(db, self.history.experiment_id, self._to_join)
             apply_suite(db, plan.suite, [self.history.experiment_id])
@@ -153,7 +158,7 @@ class Experiment:
 
     def _heard(self, one: Finished, again: bool) -> None:
         self._done += not again
-        arm = f" [{one.arm}]" * (len(self._plan.work.arms) > 1)
+        arm = f" [{one.arm}]" * (len(self.plan.work.arms) > 1)
         cost = f", ${one.likely_usd:,.4f}" if one.likely_usd else ""
         result = one.failure or one.stated["stated_stop_reason"] or "completed"
         more = f": {one.detail}" * bool(one.detail) + " Trying again." * again + f" Kept in {one.kept}" * bool(one.kept)
@@ -168,10 +173,12 @@ class Experiment:
                 self._tell(Notice(warning, is_warning=True))
 
 
-def _checkout(root: Path) -> dict[str, str | None]:
+def _checkout(plan: Plan) -> IngestOptions:
     """CI checks out a bare commit, and names its branch in a variable."""
+    root, request = plan.work.root, plan.request
     commit, branch = (
         os.fsdecode(git(root, *asked) or b"").strip() for asked in (("rev-parse", "HEAD"), ("branch", "--show-current"))
     )
     in_ci = (os.environ.get(name) for name in ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME"))
-    return {"commit": commit or None, "branch": branch or next(filter(None, in_ci), None)}
+    named = next(filter(None, (request.branch, branch, *in_ci)), None)
+    return IngestOptions(commit=request.commit or commit or None, branch=named)

@@ -6,7 +6,6 @@ from typing import Any
 
 from rejudge.llm import Client
 from rejudge.runner.experiment import Experiment, Notice
-from rejudge.runner.plan import Plan
 from rejudge.runner.rubric import questions
 from rejudge.schemas.suite import Suite
 from rejudge.store.database import Database
@@ -23,7 +22,8 @@ class Outlook:
         return "\n".join(notice.text for notice in self.notices)
 
 
-def of_experiment(db: Database, plan: Plan, experiment: Experiment) -> Outlook:
+def of_experiment(db: Database, experiment: Experiment) -> Outlook:
+    plan = experiment.plan
     left = Counter(slot[:2] for slot in experiment.remaining)
     rows = [
         {"case_id": case, "arm": one.arm, "agent": setup.agent, "model": setup.model}

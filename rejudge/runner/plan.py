@@ -77,7 +77,7 @@ class Plan:
     def key(self) -> str:
         """The same for the same command on the same files."""
         runs = [(one.case_id, one.arm, one.trials, one.fingerprint) for one in self.assignments]
-        return id_of(self.suite.id, self.request.experiment, runs)
+        return id_of(self.suite.id, self.request.experiment, self.request.adaptive, runs)
 
     @property
     def tested(self) -> dict[str, str]:
@@ -92,7 +92,8 @@ class Plan:
         return found | ({".": id_of(whole)} if self.work.workspace == "repo" else {})
 
 
-def make_plan(suite: Suite, request: Request, hidden: list[Path]) -> Plan:
+def draft_plan(suite: Suite, request: Request, hidden: list[Path]) -> Plan:
+    """It starts no program, so it has no versions and no fingerprints."""
     if suite.work is None:
         raise RejudgeError(f"{suite.path} holds results, but not the cases to run. Give the suite that made them.")
     work = as_requested(suite.work(), request)
@@ -105,19 +106,25 @@ def make_plan(suite: Suite, request: Request, hidden: list[Path]) -> Plan:
     known = sorted({server.short_name for one in assignments for server in one.servers if server.config})
     for name in set(request.real_servers).difference(known):
         raise RejudgeError(f"--real-server: the suite declares no server '{name}'. {suggest(name, known)}")
-    setups = {
-        (step.setup.agent, step.setup.command, step.setup.model): step.setup
-        for a in assignments
-        for step in a.task.steps
-    }
-    if work.interceptions and (other := {agent for agent, _, _ in setups} - {"claude-code"}):
+    other = {step.setup.agent for one in assignments for step in one.task.steps} - {"claude-code"}
+    if work.interceptions and other:
         raise RejudgeError(f"inputs.tools needs the agent claude-code: the tool calls of {min(other)} cannot be held.")
+    return Plan(suite, work, request, materials, tuple(assignments), {})
+
+
+def make_plan(suite: Suite, request: Request, hidden: list[Path]) -> Plan:
+    plan = draft_plan(suite, request, hidden)
+    setups = {_program_of(step.setup): step.setup for one in plan.assignments for step in one.task.steps}
     each = {key: agent_named(setup.agent).version(setup) for key, setup in setups.items()}
-    plan = Plan(suite, work, request, materials, (), {agent: version for (agent, _, _), version in each.items()})
-    hashed = tuple(replace(one, fingerprint=_fingerprint(one, plan, each)) for one in assignments)
-    if request.ablation == "with-without" and len({one.fingerprint for one in hashed}) == len(tasks) < len(hashed):
+    hashed = tuple(replace(one, fingerprint=_fingerprint(one, plan, each)) for one in plan.assignments)
+    distinct, cases = ({getattr(one, name) for one in hashed} for name in ("fingerprint", "case_id"))
+    if request.ablation == "with-without" and len(distinct) <= len(cases) < len(hashed):
         raise RejudgeError("--ablation: there is no plugin, skill, CLAUDE.md or AGENTS.md to take away. Define `arms`.")
-    return replace(plan, assignments=hashed)
+    return replace(plan, assignments=hashed, versions={setups[key].agent: version for key, version in each.items()})
+
+
+def _program_of(setup: Setup) -> object:
+    return setup.agent, setup.command, setup.model
 
 
 def _assigned(id: str, task: Task, work: Work, request: Request, materials: Materials) -> Iterator[Assignment]:
@@ -193,7 +200,7 @@ def _fingerprint(one: Assignment, plan: Plan, versions: Mapping[Any, str]) -> st
 
     def setup_of(setup: Setup) -> dict[str, Any]:
         return asdict(setup) | {
-            "version": versions[setup.agent, setup.command, setup.model],
+            "version": versions[_program_of(setup)],
             "command": [_program(word) for word in setup.command],
             "env": {name: holds_secret(name) or value for name, value in resolved(setup.env).items()},
             "plugins": [materials.digest(Source(path)) for path in setup.plugins],
@@ -208,6 +215,7 @@ def _fingerprint(one: Assignment, plan: Plan, versions: Mapping[Any, str]) -> st
     }
     parts = (
         REVISION,
+        one.case_id,
         [plan.suite.cases[case].load().task_hash for case in one.cases if case in plan.suite.cases],
         [asdict(step) | {"setup": setup_of(step.setup)} for step in task.steps],
         task.input,

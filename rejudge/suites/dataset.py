@@ -1,6 +1,7 @@
 """A folder of cases, each a subfolder with input.yaml (what the agent sees) and annotations.yaml (the key)."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import yaml
 from rejudge.digests import digest_of, id_of
 from rejudge.errors import RejudgeError
 from rejudge.schemas.suite import Case, CaseSource
+from rejudge.suites.read_ahead import ReadAhead
 from rejudge.yaml_file import as_json, parse_yaml
 
 _INPUT, _ANNOTATIONS, _ANSWERS = "input.yaml", "annotations.yaml", "answers.yaml"
@@ -25,17 +27,17 @@ class Dataset:
     templates: str
     """The text of the suite's prompts. An `expected_` field that they use is input, and no key."""
 
-    def cases(self) -> dict[str, CaseSource]:
+    def cases(self) -> Mapping[str, CaseSource]:
         settings = id_of(_REVISION, self.workspace_files, self.templates).encode()
-        cases = {}
-        for entry in self.entries():
-            names = os.listdir(entry.path)
-            input, key = (_read(f"{entry.path}/{name}") if name in names else b"" for name in (_INPUT, _ANNOTATIONS))
-            self_contained = set(names) <= {_INPUT, _ANNOTATIONS} and b"../" not in key + input
-            fingerprint = digest_of(b"%s%d:%s%s" % (settings, len(input), input, key)) if self_contained else None
-            load = partial(self._load, entry.path, names, input, key)
-            cases[entry.name] = CaseSource(fingerprint, load, bool(key.strip()) or b"expected_" in input)
-        return cases
+        return ReadAhead([entry.name for entry in self.entries()], partial(self._source, settings))
+
+    def _source(self, settings: bytes, case: str) -> CaseSource:
+        names = os.listdir(folder := f"{self.folder}/{case}")
+        input, key = (_read(f"{folder}/{name}") if name in names else b"" for name in (_INPUT, _ANNOTATIONS))
+        self_contained = set(names) <= {_INPUT, _ANNOTATIONS} and b"../" not in key + input
+        fingerprint = digest_of(b"%s%d:%s%s" % (settings, len(input), input, key)) if self_contained else None
+        load = partial(self._load, folder, names, input, key)
+        return CaseSource(fingerprint, load, bool(key.strip()) or b"expected_" in input)
 
     def entries(self) -> list[os.DirEntry[str]]:
         folders = (one for one in os.scandir(self.folder) if one.is_dir() and not one.name.startswith((".", "__")))
@@ -104,5 +106,9 @@ def _is_misnamed(name: str) -> bool:
 
 
 def _read(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.read()
+    """Without a file object, which for a small file costs as much as the reading."""
+    file = os.open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(partial(os.read, file, 1 << 16), b""))
+    finally:
+        os.close(file)

@@ -4,7 +4,7 @@ import builtins
 import os
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -102,7 +102,7 @@ def load(
     defaults = problems.validated(["defaults"], flags, Defaults)
     if file.hooks.get("before_scoring"):
         problems.warn(["hooks", "before_scoring"], "this hook is not run: judges see the runs as they were stored.")
-    cases = dataset.cases() if dataset else {}
+    cases: Mapping[str, CaseSource] = dataset.cases() if dataset else {}
     for judge in judges if cases else ():
         for unknown in set(judge.cases or ()) - cases.keys():
             place: list[str | int] = ["judges", names.index(judge.name), "cases"]
@@ -196,7 +196,7 @@ def _reward(file: _File, problems: Problems, names: list[str]) -> tuple[Judge, .
     return (Judge(name="reward", reward=reward, score_range=(0, 1)),)
 
 
-def _key_paths(file: _File, dataset: Dataset | None, cases: dict[str, CaseSource]) -> tuple[str, ...]:
+def _key_paths(file: _File, dataset: Dataset | None, cases: Mapping[str, CaseSource]) -> tuple[str, ...]:
     paths = [f"**/{dataset.folder.name}/*/annotations.yaml"] if dataset else []
     denied = file.permissions.get("deny")
     for rule in denied if isinstance(denied, list) else ():

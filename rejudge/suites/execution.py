@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from rejudge.errors import RejudgeError, suggest
 from rejudge.schemas.suite import Model
 from rejudge.schemas.work import Arm, Hook, Setup, Step, Task, Work
@@ -80,9 +82,13 @@ class WorkReader:
             # An arm with a misspelt key would silently be the same as its neighbour.
             for key in arm.keys() - keys.Arm.model_fields.keys() if isinstance(arm, dict) else ():
                 problems.error(["arms", name, key], f"unknown key '{key}'. {suggest(str(key), keys.Arm.model_fields)}")
-        file = problems.validated([], written, keys.Running)
+        try:
+            file = keys.Running.model_validate(written)
+        except ValidationError as error:
+            faults = {tuple(_path_in(written, one["loc"])): one for one in reversed(error.errors())}
+            for place, fault in reversed(faults.items()):
+                problems.error(place, _explained(place, fault))
         problems.raise_errors()
-        assert file is not None
         return file
 
     def _completed(self, work: Work, file: keys.Running) -> Work:
@@ -212,6 +218,22 @@ class WorkReader:
         if (path := posixpath.normpath(name)).startswith("/") or path.split("/")[0] == "..":
             self._problems.error(place, f"'{name}' should be a path inside the workspace.")
         return path
+
+
+def _path_in(block: Any, steps: Place) -> Iterator[str | int]:
+    """A place that pydantic gives, without its names for the members of a union."""
+    for step in steps:
+        if step in block if isinstance(block, dict) else isinstance(block, list) and isinstance(step, int):
+            block = block[step]
+            yield step
+
+
+def _explained(place: Place, fault: Any) -> str:
+    dotted = ".".join(step for step in place if isinstance(step, str))
+    if fault["type"] == "missing":
+        return f"'{dotted}' lacks '{fault['loc'][-1]}'."
+    cause = "should hold `key: value` lines" if fault["type"] == "model_type" else fault["msg"].partition(" ")[2]
+    return f"'{dotted}' {cause}, not {fault['input']!r:.60}."
 
 
 def _hook(hook: keys.Hook) -> Hook:

@@ -1,5 +1,6 @@
 """The project that a suite belongs to: the root of its id, and the folders where its paths are looked for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,7 +30,7 @@ class Project:
         root = repository or nearest_holding(folder, STORE_NAME) or inside or above_evals
         return cls(root, inside or (above_evals if above_evals in upward else root), upward, above_evals)
 
-    def suite(self, path: Path, name: str, judges: tuple[Judge, ...], cases: dict[str, CaseSource]) -> Suite:
+    def suite(self, path: Path, name: str, judges: tuple[Judge, ...], cases: Mapping[str, CaseSource]) -> Suite:
         """What every dialect's suite starts as. Its id is its path in the project."""
         id = path.name if path == self.root else path.relative_to(self.root).as_posix()
         return Suite(id, False, path, name, self.workdir, self.search_path, judges, cases=cases)

@@ -22,9 +22,11 @@ _MODEL_VARIABLES = ("ANTHROPIC_", "EVAL_", "OPENAI_", "CLAUDE_", "AWS_", "AGENT_
 
 @pytest.fixture(autouse=True)
 def own_project(tmp_path, monkeypatch):
-    """Each test has its own folder and store, and none of the developer's keys."""
+    """Each test has its own folder and store, and none of the developer's keys or agents."""
     for name in [name for name in os.environ if name.startswith(_MODEL_VARIABLES)]:
         monkeypatch.delenv(name)
+    for name in ("REJUDGE_CLAUDE", "REJUDGE_CODEX"):
+        monkeypatch.setenv(name, str(tmp_path / "absent"))
     (tmp_path / "project").mkdir()
     monkeypatch.chdir(tmp_path / "project")
     monkeypatch.setenv("REJUDGE_STORE", str(tmp_path / "store"))

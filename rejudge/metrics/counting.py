@@ -35,6 +35,7 @@ def keep_reported(db: Database, experiment_id: str, only: Only) -> None:
         "reported",
         f"""SELECT run_id, case_id, arm, trial, attempt, outcome, failure_code, stop_reason, model, damage, reading_id,
             cost_usd, cost_estimated, tokens, duration_ms, turns, batch_size, task_hash, category,
+            contains(record, '"reached_outside"') AS reached_outside,
             attempt = max(attempt) OVER (PARTITION BY case_id, arm, trial) AS is_last
         FROM suite_members JOIN tied USING (run_id) WHERE {" AND ".join(["experiment_id = $id", *conditions])}""",
         id=experiment_id,

@@ -26,14 +26,17 @@ def about_gate(
 
 
 def about_runs(db: Database) -> Iterator[str]:
-    [(damaged, older, strangers, dry, covered, cases)] = db.rows(
-        """SELECT list_sort(list(DISTINCT case_id) FILTER (damage IS NOT NULL)),
+    [(outside, damaged, older, strangers, dry, covered, cases)] = db.rows(
+        """SELECT list_sort(list(DISTINCT case_id) FILTER (reached_outside)),
+            list_sort(list(DISTINCT case_id) FILTER (damage IS NOT NULL)),
             list_sort(list(DISTINCT case_id) FILTER (NOT current_task)),
             list_sort(list(DISTINCT case_id) FILTER (task_hash IS NULL)),
             count(*) FILTER (outcome = 'dry_run'), count(DISTINCT case_id) FILTER (task_hash IS NOT NULL),
             (SELECT count(*) FROM suite_cases WHERE current)
         FROM reported JOIN (SELECT run_id, current_task FROM tied) USING (run_id)"""
     )
+    if outside:
+        yield f"In {some(outside)} the agent reached outside its workspace, into the checkout."
     if damaged:
         yield f"Some lines could not be read in the traces of {some(damaged)}. Their other events were judged."
     if older:
@@ -47,6 +50,18 @@ def about_runs(db: Database) -> Iterator[str]:
         yield f"These runs cover {covered:,} of the suite's {count(cases, 'case')}."
     if dry:
         yield f"{count(dry, 'dry run')} did not count."
+
+
+def about_baseline(db: Database, experiment_id: str, baseline: str) -> Iterator[str]:
+    reused = db.rows(
+        """SELECT name, count(*) FROM reported JOIN picked USING (run_id)
+        JOIN live.experiment_facts USING (experiment_id)
+        WHERE arm = $arm AND experiment_id <> $id GROUP BY name ORDER BY name""",
+        arm=baseline,
+        id=experiment_id,
+    )
+    for name, runs in reused:
+        yield f"Reused from {name}: {count(runs, 'run')} of {baseline}."
 
 
 def about_verdicts(db: Database) -> Iterator[str]:

@@ -130,6 +130,7 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
     said = [*notes.about_gate(applied, options, bool(others), unasked, unchecked), *notes.about_runs(db)]
     if len(arms) > 1 and baseline is None:
         said.append("No arm has a baseline's name, so all are gated and there is no Δ. Name one with --baseline.")
+    said += notes.about_baseline(db, chosen.experiment_id, baseline) if baseline else ()
     if chosen.others:
         said.append(f"{chosen.name} is the newest of {chosen.others + 1:,} experiments. Choose with --experiment.")
     if chosen.successor:

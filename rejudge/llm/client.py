@@ -39,6 +39,10 @@ class Client:
         """Calls that `spent_usd` leaves out."""
         return self._ledger.budget.unpriced_calls
 
+    def set_aside(self, usd: float) -> None:
+        """Count money spent elsewhere, such as by agents, against the cap."""
+        self._ledger.budget.hold(usd, already_owed=True)
+
     def stored(self, question: Question) -> Reply | None:
         kept = self._records.reply(question.key)
         return None if kept is None else Reply(kept.value, cached=True)

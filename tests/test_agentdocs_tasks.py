@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,8 +14,10 @@ from rejudge.errors import RejudgeError
 from rejudge.suites.agentdocs.fixtures import fixture_issues
 from tests import traces
 from tests.conftest import rejudge, report, sql, write
+from tests.model_server import Calls, Text
 from tests.test_agentdocs import E, L, W, tie
 
+needs_node = pytest.mark.skipif(not shutil.which("node"), reason="the tests of a task need node")
 PAGE = b"# Sum\nThe answer is 42.\n"
 SOURCE = {"id": "s", "origin": "https://docs.test", "capturedAt": "2026-07-19T06:49:04.353Z"}
 RECORD = {
@@ -86,7 +90,7 @@ def test_the_agent_gets_neither_the_docs_nor_the_oracle():
     assert (list(work.arms), set(work.tasks["a"].files)) == ([E, L, W], {"task.md", "test.mjs", "package.json"})
 
 
-@pytest.mark.skipif(not shutil.which("node"), reason="the tests of a task need node")
+@needs_node
 def test_workspaces_are_judged_by_the_tasks_own_test_and_oracle():
     folder = task("two words")
     for arm, files in {E: {"answer.txt": "42"}, L: {"answer.txt": "41"}, W: {"test.mjs": ""}}.items():
@@ -109,3 +113,41 @@ def test_result_files_keep_their_verdicts_and_answer_to_the_fixture():
     rejudge("score", "tasks", "out", status=0)
     write(folder / "docs/more.md", "More")
     assert "docs/ has 2 pages" in rejudge("score", "tasks", "out", status=1).out
+
+
+STAND_IN = """
+import json, pathlib, sys
+about, unknown = {"name": "s", "version": "1"}, {"error": {"code": -32601, "message": "No such method"}}
+for line in sys.stdin if "serve-mcp" in sys.argv else ():
+    asked = json.loads(line)
+    said = "Readiness: IMPLEMENT (full coverage)\\n" + pathlib.Path("docs/sum.md").read_text()
+    results = {
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about},
+        "tools/list": {"tools": [{"name": "query_docs", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": said}]},
+    }
+    if "id" in asked:
+        answer = {"result": results[asked["method"]]} if asked["method"] in results else unknown
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **answer}), flush=True)
+"""
+
+
+@needs_node
+def test_run_takes_a_task_through_its_three_arms_to_the_gate(model, monkeypatch):
+    def agent(request):
+        docs = next(tool for tool in request["tools"] if tool.endswith(("_docs", "web_search")))
+        answer = "42" if "is 42" in str(request["results"]) and docs != "web_search" else "41"
+        writes = [("Write", {"file_path": "answer.txt", "content": answer})]
+        writes += [("Bash", {"command": "echo >> test.mjs"})] * (docs == "web_search")
+        return [Calls([(docs, {"query": "answer"})]), Calls(writes), Text("Done.")][request["step"]]
+
+    model(agent)
+    task()
+    write("bin/agentdocs", f"#!{sys.executable}{STAND_IN}").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path('bin').resolve()}:{os.environ['PATH']}")
+    options = ("--trials", 1, "--model", "claude-haiku-4-5", "--real-server", "agentdocs", "--format", "json")
+    groups = rejudge("run", "tasks", *options, status=3).json["dual_gate"]["groups"]
+    assert [groups[arm]["passed"] for arm in (E, L)] == [1, 1]
+    assert groups[W]["operationalFailureCodes"] == {"contaminated": 1}
+    assert groups[E]["evidenceProtocol"] == {"byStatus": {"ready": 1}, "blockedWriteAttempts": 0}
+    assert groups[E]["medians"]["docsBytesReturned"] > len(PAGE)

@@ -54,7 +54,7 @@ def _with_additions(suite: Suite, given: Path, check_judge: JudgeCheck) -> Suite
     path = next((folder / ADDITIONS for folder in folders if (folder / ADDITIONS).is_file()), None)
     if path is None:
         return suite
-    added = eval_yaml.load(path, check_judge, beside=suite.judges)
+    added = eval_yaml.load(path, check_judge, beside=suite.judges, work=suite.work)
     tools, paths = (*suite.capture.tools, *added.capture.tools), (*suite.capture.paths, *added.capture.paths)
     return replace(
         suite,
@@ -64,6 +64,7 @@ def _with_additions(suite: Suite, given: Path, check_judge: JudgeCheck) -> Suite
         thresholds=suite.thresholds | added.thresholds,
         capture=replace(suite.capture, tools=tools, paths=paths),
         dual_gate=added.dual_gate or suite.dual_gate,
+        work=added.work,
         runs=added.runs or suite.runs,
         tool_map=(*suite.tool_map, *added.tool_map),
         defaults=suite.defaults.model_copy(update=added.defaults.model_dump(exclude_none=True)),

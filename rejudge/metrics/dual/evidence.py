@@ -113,7 +113,8 @@ WITH judged AS (
     FROM traced_calls GROUP BY run_id
 ), requests AS (
     SELECT run_id, max(input_tokens + coalesce(cache_read_tokens, 0) + coalesce(cache_write_tokens, 0)) AS peak
-    FROM (FROM stated WHERE s.tokenBudget IS NULL) JOIN raw.model_calls c USING (reading_id) GROUP BY run_id
+    FROM (FROM stated WHERE s.tokenBudget.peakRequestTokenEstimate IS NULL)
+    JOIN raw.model_calls c USING (reading_id) GROUP BY run_id
 )
 SELECT
     run_id, case_id, arm, trial, model, s.provider, s.corpusHash AS corpus,

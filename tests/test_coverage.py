@@ -8,6 +8,7 @@ import yaml
 
 import rejudge as api
 from tests.conftest import rejudge, report, tsv, verdicts, write
+from tests.model_server import Calls, Text
 from tests.traces import answer, assistant, init, lines, result, stream, use
 
 
@@ -107,6 +108,15 @@ def test_a_file_is_known_however_it_was_reached_and_no_namesake_counts():
         "idle": ("skills/idle/SKILL.md", 0),
         "theirs": (None, 1),
     }
+
+
+def test_a_repository_that_is_one_skill_gets_only_its_own_files_reads_from_elsewhere():
+    docs("SKILL.md", "README.md", "forms.md")
+    write("more/tables/SKILL.md", "---\nname: sheets\n---\n")
+    ran("home", cwd="/ci/project", calls=[skill("tables")])
+    ran("away", "README.md", cwd="/ci/other", calls=[skill("project"), read("/me/.claude/skills/project/forms.md")])
+    rejudge("ingest", "out", status=0)
+    assert uses() == {"SKILL.md": "read", "forms.md": "read", "more/tables/SKILL.md": "read", "README.md": "never"}
 
 
 def test_a_tools_map_counts_reads_through_other_tools():
@@ -241,6 +251,16 @@ def test_a_list_of_trigger_evals_is_a_suite():
     assert outcomes("--suite", path) == {"pdf": (1, 1, 0, 1, 1, 0.5)}
     write(path, '[{"query": "q", "should_trigger": "yes"}]')
     assert "$[0].should_trigger" in rejudge("score", path, "out", status=2).err
+
+
+def test_trigger_evals_run(model):
+    write("pdf/SKILL.md", "---\nname: pdf\ndescription: Fills forms\n---\nFill it.")
+    queries = {"a form": True, "a scan": True, "a sum": False}
+    path = write("pdf/triggers.json", json.dumps([{"query": q, "should_trigger": it} for q, it in queries.items()]))
+    fire = Calls([("Skill", {"skill": "pdf"})])
+    model(lambda request: fire if "a form" in request["text"] and not request["step"] else Text("done"))
+    rejudge("run", path, "--agent", "builtin", "--model", "claude-haiku-4-5", "--trials", 1, status=1)
+    assert outcomes("--suite", path) == {"pdf": (1, 1, 0, 1, 1, 0.5)}
 
 
 def test_source_coverage_counts_unsupported_formats():

@@ -171,13 +171,14 @@ def keep_touches(db: Database, preloaded: list[str]) -> None:
                 FROM (SELECT DISTINCT cwd, path, whole FROM placed)
                 WHERE split_part(path, '/', -1) IN (SELECT split_part(tail, '/', -1) FROM cov_spellings))
         ), known AS (
-            SELECT cwd, path, arg_max(doc, (len(tail), plain, -len(doc), doc)) AS doc
+            SELECT cwd, path, arg_max(doc, (len(tail), plain, -len(doc), doc)) AS doc,
+                bool_or(e.start = s.start) AS by_folder
             FROM endings e JOIN cov_spellings s USING (tail)
             -- With no record of where a run began, a folder and a name are the most that there is to go by.
             WHERE e.start = s.start OR (plain AND (tail = path OR (cwd = '' AND path ^@ '/' AND '/' IN tail)))
             GROUP BY ALL
         )
-        SELECT run_id, seq, path, doc, op FROM placed LEFT JOIN known USING (cwd, path)""",
+        SELECT run_id, seq, path, doc, op, by_folder FROM placed LEFT JOIN known USING (cwd, path)""",
         preloaded=preloaded,
     )
 

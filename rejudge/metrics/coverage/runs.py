@@ -73,16 +73,24 @@ def keep_uses(db: Database) -> None:
         JOIN (SELECT run_id, ran_at FROM cov_runs) r USING (run_id)"""
     db.keep(
         "cov_skill_uses",
-        f"""SELECT run_id, seq, skill AS called, ltrim(split_part(skill, ':', -1), '/') AS skill, via,
+        f"""SELECT run_id, seq, called, bare, coalesce(named, bare) AS skill, via,
             via IN ('tool', 'read') AS chosen, coalesce(timestamp, ran_at) AS used_at
-        FROM live.skill_uses u {timed} WHERE ok""",
+        FROM (
+            SELECT run_id, seq, via, skill AS called, ltrim(split_part(skill, ':', -1), '/') AS bare
+            FROM live.skill_uses u WHERE ok) {timed}
+        -- An agent may call a skill by its folder's name.
+        LEFT JOIN (
+            SELECT split_part(path, '/', -2) AS bare, min(skill) AS named FROM cov_files
+            WHERE path LIKE '%/SKILL.md' AND bare NOT IN (SELECT skill FROM cov_files WHERE kind = 'skill') GROUP BY ALL
+        ) USING (bare)""",
     )
     db.keep(
         "cov_uses",
-        f"""SELECT run_id, seq, doc, op, coalesce(timestamp, ran_at) AS used_at FROM cov_touches {timed}
-        WHERE doc IS NOT NULL
-        UNION ALL SELECT run_id, seq, path, 'invoke', used_at FROM cov_skill_uses JOIN cov_files USING (skill)
-        WHERE kind = 'skill'""",
+        f"""SELECT run_id, seq, doc, op, coalesce(timestamp, ran_at) AS used_at,
+            coalesce(published AND by_folder, false) AS from_anywhere
+        FROM cov_touches t JOIN cov_files f ON doc = f.path {timed}
+        UNION ALL SELECT run_id, seq, path, 'invoke', used_at, published
+        FROM cov_skill_uses JOIN cov_files USING (skill) WHERE kind = 'skill' AND listed""",
     )
 
 

@@ -20,7 +20,7 @@ def leave_out_strangers(db: Database, files: Inventory) -> list[str]:
     db.rows("UPDATE cov_chosen SET guest = true WHERE cwd IS NOT NULL AND run_id NOT IN (FROM cov_own)")
     gone = db.rows(
         """DELETE FROM cov_chosen WHERE guest
-        AND run_id NOT IN (SELECT run_id FROM cov_uses JOIN cov_files ON doc = path WHERE published) RETURNING cwd"""
+        AND run_id NOT IN (SELECT run_id FROM cov_uses WHERE from_anywhere) RETURNING cwd"""
     )
     places = some(sorted({cwd for (cwd,) in gone}), 2)
     note = f"Left out: {count(len(gone), 'run')} of other projects ({places}). --experiment takes them in."

@@ -7,7 +7,7 @@ PER_RUN = """SELECT run_id, doc, case_id, judged, bool_or(op IN ('read', 'invoke
         bool_or(op = 'preload') AS preloaded, NOT (read OR preloaded) AS searched, max(used_at) AS used_at,
         min(seq) FILTER (op IN ('read', 'invoke')) AS read_at
     FROM cov_uses JOIN cov_chosen USING (run_id)
-    WHERE NOT guest OR doc IN (SELECT path FROM cov_files WHERE published) GROUP BY run_id, doc, case_id, judged"""
+    WHERE NOT guest OR from_anywhere GROUP BY run_id, doc, case_id, judged"""
 
 EXPECTED = """SELECT f.*, c.case_id, w.path FROM cov_found f JOIN cov_chosen c USING (run_id)
     JOIN cov_wanted w USING (id, name)"""

@@ -123,7 +123,7 @@ def triggers(db: Database) -> pa.Table:
         "cov_trials",
         """SELECT c.skill AS key, r.case_id, wanted, coalesce(bool_or(u.chosen), false) AS fired
         FROM cov_chosen r JOIN cov_claims c USING (id)
-        LEFT JOIN cov_skill_uses u ON u.run_id = r.run_id AND (names = [] OR u.skill IN names)
+        LEFT JOIN cov_skill_uses u ON u.run_id = r.run_id AND (names = [] OR u.skill IN names OR bare IN names)
         WHERE judged GROUP BY r.run_id, c.skill, r.case_id, wanted HAVING bool_and(u.chosen) IS NOT false""",
     )
     recall = rates(db, "SELECT key, case_id, fired::INT AS x FROM cov_trials WHERE wanted")

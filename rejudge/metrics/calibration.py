@@ -36,21 +36,21 @@ def kappa(pairs: Sequence[tuple[str, str]]) -> float | None:
     return None if by_chance == n * n else (n * sum(a == b for a, b in pairs) - by_chance) / (n * n - by_chance)
 
 
-def calibrate(db: Database, suite_id: str) -> list[Agreement]:
-    """Of the table `standing`, and of the earlier versions that judged a labelled run."""
+def calibrate(db: Database, suite_id: str, standing: str = "standing") -> list[Agreement]:
+    """Of the verdicts in that table, and of the earlier versions that judged a labelled run."""
     db.keep(
         "labelled",
         "SELECT run_id, judge, value AS label_value, data AS label_data, note FROM live.labels",
     )
     db.keep(
         "versions",
-        """SELECT run_id, judge, judge_version, status, value, data, reason, true AS current FROM standing
+        f"""SELECT run_id, judge, judge_version, status, value, data, reason, true AS current FROM {standing}
         -- That no run saw the key is good news, and no sign of a judge that cannot tell runs apart.
         WHERE status IS NOT NULL AND (judge IN (SELECT judge FROM labelled)
             OR slot NOT IN (SELECT slot FROM suite_judges WHERE is_leak_check))
         UNION ALL SELECT run_id, judge, judge_version, status, value, data, reason, false FROM raw.verdicts v
-        SEMI JOIN labelled USING (run_id, judge) SEMI JOIN standing USING (run_id, judge)
-        WHERE coalesce(suite = $suite, true) AND judge_version NOT IN (SELECT judge_version FROM standing)
+        SEMI JOIN labelled USING (run_id, judge) SEMI JOIN {standing} USING (run_id, judge)
+        WHERE coalesce(suite = $suite, true) AND judge_version NOT IN (SELECT judge_version FROM {standing})
         QUALIFY row_number() OVER (PARTITION BY run_id, judge, judge_version ORDER BY recorded_at DESC) = 1""",
         suite=suite_id,
     )

@@ -8,7 +8,7 @@ from rejudge.metrics.run_view import RunView
 from rejudge.reports.text import coloured, dim, heading, one_line, screen_width, table
 from rejudge.wording import count
 
-_WORST_FIRST = ("fail", "error", "missing", "scored", "pass", "skipped")
+WORST_FIRST = ("fail", "error", "missing", "scored", "pass", "skipped")
 
 
 def render(view: RunView, full: bool = False) -> str:
@@ -21,8 +21,15 @@ def render(view: RunView, full: bool = False) -> str:
 
 def _header(run: dict[str, Any]) -> Iterator[str]:
     yield heading(one_line(f"{run['case_id']}  {run['arm']}, trial {run['trial']}, in {run['experiment']}"))
+    yield one_line(", ".join(facts(run)))
+    yield dim(one_line(f"{run['run_id']}  {run['source_path']}"))
+    if run["damage"]:
+        yield coloured(one_line(f"{count(run['bad_lines'], 'line')} could not be read: {run['damage']}"), "error")
+
+
+def facts(run: dict[str, Any]) -> list[str]:
     ending = run["failure_code"] or run["stop_reason"]
-    facts = (
+    known = (
         run["outcome"].replace("_", " ") + (f" ({ending})" if ending else ""),
         run["model"],
         run["turns"] is not None and count(run["turns"], "turn"),
@@ -30,23 +37,24 @@ def _header(run: dict[str, Any]) -> Iterator[str]:
         run["output_tokens"] is not None and count(run["output_tokens"], "output token"),
         "cost unknown" if run["cost_usd"] is None else f"${run['cost_usd']:.4f}",
     )
-    yield one_line(", ".join(fact for fact in facts if fact))
-    yield dim(one_line(f"{run['run_id']}  {run['source_path']}"))
-    if run["damage"]:
-        yield coloured(one_line(f"{count(run['bad_lines'], 'line')} could not be read: {run['damage']}"), "error")
+    return [fact for fact in known if fact]
+
+
+def is_quiet(event: dict[str, Any]) -> bool:
+    return event["kind"] in ("system", "other") or (event["kind"] == "thinking" and not event["text"])
 
 
 def _verdicts(verdicts: list[dict[str, Any]], full: bool) -> Iterator[str]:
     for suite in dict.fromkeys(verdict["suite"] for verdict in verdicts):
         yield heading(f"Verdicts of {one_line(suite)}")
-        own = sorted((one for one in verdicts if one["suite"] == suite), key=lambda v: _WORST_FIRST.index(v["status"]))
+        own = sorted((one for one in verdicts if one["suite"] == suite), key=lambda v: WORST_FIRST.index(v["status"]))
         yield from table([], [_verdict(one, full) for one in own])
 
 
 def _verdict(verdict: dict[str, Any], full: bool) -> list[str]:
     status = verdict["status"]
     value = one_line(verdict["data"] or "", 24) if verdict["value"] is None else f"{verdict['value']:g}"
-    reason = one_line(verdict["reason"] or "", None if full or status in _WORST_FIRST[:3] else screen_width() - 40)
+    reason = one_line(verdict["reason"] or "", None if full or status in WORST_FIRST[:3] else screen_width() - 40)
     return [f"  {coloured(value if status == 'scored' else status, status)}", one_line(verdict["judge"]), reason]
 
 
@@ -58,11 +66,10 @@ def _events(events: list[dict[str, Any]], verdicts: list[dict[str, Any]], full: 
     calls = {event["result_seq"]: event for event in events if event["result_seq"]}
     yield heading("Events") + ("" if full else dim("  (--full shows whole texts and system events)"))
     for event in events:
-        quiet = event["kind"] in ("system", "other") or (event["kind"] == "thinking" and not event["text"])
-        if quiet and not full and event["seq"] not in cited:
+        if is_quiet(event) and not full and event["seq"] not in cited:
             continue
         start = f"{event['seq']:>5}  {'  ' if event['agent_id'] else ''}"
-        who = one_line(_speaker(event, calls.get(event["seq"])), 60)
+        who = one_line(speaker(event, calls.get(event["seq"])), 60)
         text = event["text"] or ""
         if full:
             text = inert(text).replace("\n", "\n" + " " * (len(start) + 2))
@@ -73,7 +80,7 @@ def _events(events: list[dict[str, Any]], verdicts: list[dict[str, Any]], full: 
             yield coloured(f"{' ' * len(start)}^ cited by {one_line(', '.join(cited[event['seq']]))}", "fail")
 
 
-def _speaker(event: dict[str, Any], call: dict[str, Any] | None) -> str:
+def speaker(event: dict[str, Any], call: dict[str, Any] | None) -> str:
     if event["kind"] == "tool_call":
         return f"{event['tool']}{'' if event['result_seq'] else ' (no result)'}"
     if call:

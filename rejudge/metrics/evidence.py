@@ -1,0 +1,25 @@
+"""What some failing runs did: the events that their verdicts cite, and their final answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rejudge.metrics.search import Place, events_at
+from rejudge.store.database import Database
+
+MOST_CITED = 3
+
+
+@dataclass(frozen=True)
+class Evidence:
+    events: dict[Place, dict[str, Any]]
+    answers: dict[str, str | None]
+
+
+def evidence_of(db: Database, problems: Sequence[dict[str, Any]]) -> Evidence:
+    if not problems:
+        return Evidence({}, {})
+    events = events_at(db, [(one["run_id"], seq) for one in problems for seq in [*one["evidence"][:MOST_CITED], 0]])
+    return Evidence(
+        events, dict(db.rows("SELECT run_id, final_text FROM cited_runs JOIN raw.readings USING (reading_id)"))
+    )

@@ -1,0 +1,1 @@
+"""HTML for the report, the notebooks and the API's results. All text passes through `elements`."""

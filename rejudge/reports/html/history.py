@@ -1,0 +1,109 @@
+"""Tables of a suite's experiments, and of docs targets' measurements."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rejudge.metrics.gate import Gate
+from rejudge.metrics.trends import History, Knob
+from rejudge.reports.html.elements import (
+    Clipped,
+    Element,
+    Linker,
+    Node,
+    badge,
+    dim,
+    el,
+    figure,
+    link,
+    note,
+    section,
+    table,
+)
+from rejudge.wording import count, some
+
+_TARGETS_ABREAST = 6
+
+
+def what_if(history: History, gates: Sequence[Gate], knob: Knob, linker: Linker) -> Element:
+    def said(gate: Gate) -> Node:
+        checks = [check for check in gate.checks if (check.judge, check.threshold) == (knob.judge, knob.key)]
+        reasons = [f"{check.arm}: " * (len(checks) > 1) + check.reason for check in checks]
+        return [el("div", Clipped(reason, 200)) for reason in reasons] or dim("it judged no run")
+
+    pairs = list(zip(history.findings, gates, strict=True))[::-1]
+    rows = [
+        [_experiment(one.experiment, linker), said(gate), badge(one.gate.decision), badge(gate.decision)]
+        for one, gate in pairs
+    ]
+    passed, before = (sum(one.decision == "pass" for one in side) for side in (gates, (one.gate for one, _ in pairs)))
+    return el(
+        "div",
+        el(
+            "p",
+            el("b", f"{passed} of {count(len(rows), 'experiment')} would have passed"),
+            f". As the suite stands, {before} did.",
+        ),
+        table(["Experiment", "This threshold", "Gate as it stands", "Gate if moved"], rows),
+        _older(history),
+    )
+
+
+def experiments(history: History, linker: Linker) -> Element:
+    rows: list[list[Node]] = []
+    for findings in reversed(history.findings):
+        if changed := history.changes.get(findings.experiment):
+            rows.append([dim(f"Judge changed: {some(changed)}"), *[None] * 6])
+        for at, arm in enumerate(sorted(findings.arms.to_pylist(), key=lambda arm: arm["arm"] == findings.baseline)):
+            rows.append(
+                [
+                    None if at else _experiment(findings.experiment, linker),
+                    None if at else badge(findings.gate.decision),
+                    Clipped(arm["arm"], 40),
+                    figure(arm["score"], "{:.2f}", "no pass or fail" if arm["completed"] else "no run completed"),
+                    f"{arm['completed']:,} of {arm['runs']:,}",
+                    figure(arm["cost_usd_per_run"], "${:,.3f}"),
+                    figure(arm["tokens_per_run"], "{:,.0f}"),
+                ]
+            )
+    header = ["Experiment", "Gate", "Arm", "Score", "Completed", "Cost per run", "Tokens per run"]
+    return section("Experiments", table(header, rows, right={3, 4, 5, 6}), _older(history))
+
+
+def targets(rows: Sequence[dict[str, Any]]) -> Element | None:
+    """A column for each target, since a build has many more measurements than a project has targets."""
+
+    def cell(row: dict[str, Any], name: str) -> Node:
+        value = row.get(name)
+        if value is None or name in row["missing_metrics"]:
+            return dim(row["missing_metrics"].get(name, "not recorded").replace("_", " "))
+        return Clipped(str(value).lower() if isinstance(value, bool) else str(value), 60)
+
+    names = dict.fromkeys(
+        name for row in rows for name, value in row.items() if value is not None or name in row["missing_metrics"]
+    )
+    measured = [name for name in names if name not in ("target", "missing_metrics", "run_id")]
+    pages = [rows[start : start + _TARGETS_ABREAST] for start in range(0, len(rows), _TARGETS_ABREAST)]
+    tables = [
+        table(
+            ["Measurement", *(Clipped(row["target"], 40) for row in page)],
+            [[name, *(cell(row, name) for row in page)] for name in measured],
+        )
+        for page in pages
+    ]
+    return (
+        section("Measurements by target", tables, about="Of each docs target's newest build in the store.")
+        if rows
+        else None
+    )
+
+
+def _experiment(name: str, linker: Linker) -> Node:
+    return link(linker("thresholds", experiment=name), Clipped(name, 60))
+
+
+def _older(history: History) -> Node:
+    return (
+        note(f"{count(history.older, 'older experiment')} left out. Choose one above to look back from it.")
+        if history.older
+        else None
+    )

@@ -1,0 +1,104 @@
+"""Flips, and judges' agreement with labels, as HTML."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from rejudge.judges.model.asking import Forecast
+from rejudge.metrics.calibration import Agreement
+from rejudge.metrics.trials import Trial
+from rejudge.reports.html.elements import (
+    Clipped,
+    Element,
+    Linker,
+    Node,
+    badge,
+    dim,
+    el,
+    figure,
+    link,
+    note,
+    section,
+    table,
+)
+from rejudge.reports.html.runs import run_link
+from rejudge.reports.html.transcript import value_of
+from rejudge.wording import count
+
+MOST_DISAGREEMENTS = 15
+
+
+def flips(shown: pa.Table, total: int, linker: Linker) -> Element:
+    def verdict(flip: dict[str, Any], age: str) -> Node:
+        status, value, data, reason = (flip[f"{age}_{part}"] for part in ("status", "value", "data", "reason"))
+        return [badge(status, value_of(status, value, data)), Clipped(reason or "", 300)]
+
+    rows = [
+        [run_link(one, linker), one["judge"], verdict(one, "old"), verdict(one, "new")] for one in shown.to_pylist()
+    ]
+    more = note(f"The first {len(rows):,} of {count(total, 'flip')}.") if total > len(rows) else None
+    return el("div", table(["Run", "Judge", "Was", "Now"], rows) if rows else note("No verdict flipped."), more)
+
+
+def trial(tried: Trial, linker: Linker) -> Element:
+    broken = el(
+        "div.banner.error", el("b", f"It broke on {count(tried.errors, 'run')}"), el("pre", tried.commonest_error)
+    )
+    if tried.is_broken:
+        return broken
+    total = sum(n for _, _, n in tried.moves)
+    moves = el("p", ([el("b", f"{n:,} "), badge(old), "→ ", badge(new), "\u2003"] for old, new, n in tried.moves))
+    return el(
+        "div",
+        broken if tried.errors else None,
+        section(
+            f"{total:,} of {count(tried.runs, 'verdict')} would flip",
+            moves,
+            el("div.tall", flips(tried.flips, total, linker)),
+        ),
+        section("The edited judge, against your labels", agreement(tried.agreements, linker, "edited")),
+    )
+
+
+def price(calls: Forecast) -> str:
+    least, most = calls.least, calls.most
+    number = count(least.calls, "model call") + f" (up to {most.calls:,})" * (most.calls > least.calls)
+    if least.cost_usd is None or most.most_usd is None:
+        return f"Make {number}: about {least.input_tokens:,} input tokens, at an unknown price"
+    return f"Make {number}: about ${least.cost_usd:,.4f}, at most ${most.most_usd:,.4f}"
+
+
+def agreement(agreements: Sequence[Agreement], linker: Linker, current: str = "current") -> Element:
+    """`current` is what to call the versions that are marked so."""
+    rows = [
+        [
+            one.judge,
+            [el("code", one.judge_version[:8]), dim(f" {current if one.current else 'earlier'}")],
+            f"{one.n:,}",
+            figure(one.agreement, "{:.0%}", "no labels"),
+            figure(one.kappa, "{:.2f}", "none" if one.n else "no labels"),
+            [badge("inconclusive", flag) for flag in one.flags],
+        ]
+        for one in agreements
+    ]
+    return el(
+        "div",
+        table(["Judge", "Version", "Labels", "Agree", "Kappa", ""], rows, right={2, 3, 4}),
+        (_disagreements(one, linker) for one in agreements if one.current and one.disagreements),
+        None if any(one.n for one in agreements) else note("No verdict has a label yet. Open a run to label one."),
+    )
+
+
+def _disagreements(one: Agreement, linker: Linker) -> Iterator[Node]:
+    yield el("h3", f"{one.judge} disagrees with {count(len(one.disagreements), 'label')}")
+    rows: list[list[Node]] = [
+        [
+            link(linker("runs", run=row["run_id"]), row["case_id"]),
+            badge(row["label"]),
+            [badge(row["verdict"]), Clipped(row["reason"] or "", 300)],
+            Clipped(row["note"] or "", 300),
+        ]
+        for row in one.disagreements[:MOST_DISAGREEMENTS]
+    ]
+    yield table(["Run", "Label", "Verdict", "Label's note"], rows)

@@ -8,12 +8,15 @@ import click
 from rejudge.api.core import Core
 from rejudge.api.results import frame
 from rejudge.masking import masked
+from rejudge.metrics.run_list import suites_of
 from rejudge.metrics.search import Found, search
 from rejudge.reports import hits
 from rejudge.store.database import Database
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from rejudge.api.explorer import Explorer
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +33,11 @@ class Hits:
         """Of all matching events, which may be more than `rows` has."""
         return self.found.events
 
+    def _repr_html_(self) -> str:
+        from rejudge.reports.html import display
+
+        return display.hits(self.found)
+
     def __repr__(self) -> str:
         return click.unstyle(hits.render(self.found)) + hits.totals(self.found)
 
@@ -39,3 +47,14 @@ class Exploring(Core):
         """The messages, tool calls and results that hold this text, in any letter case. The newest runs come first."""
         with Database(self._folder) as db:
             return Hits(search(db, text, experiment, limit))
+
+    def suites(self) -> list[str]:
+        """The ids of the suites that have judged runs here, the one last used first."""
+        with Database(self._folder) as db:
+            return suites_of(db)
+
+    def explorer(self, suite: str | None) -> "Explorer":
+        """What the notebooks read from: the runs of the suite with this id, or with None all runs."""
+        from rejudge.api.explorer import explorer_of
+
+        return explorer_of(self._folder, suite)

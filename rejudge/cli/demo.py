@@ -46,14 +46,13 @@ def demo(folder: Path | None, store: str | None) -> None:
 
 def _tell_story(store: "Store", suite: Path) -> None:
     from rejudge.cli.demo_runs import write_runs
-    from rejudge.reports import history, terminal
+    from rejudge.reports import history, sections, terminal
     from rejudge.reports.text import coloured, heading
 
     saw_doc = write_runs(Path.cwd())
     click.echo(heading("1. Score four nights of synthetic runs. Does a skill help an agent answer from the docs?"))
     click.echo("   $ rejudge score eval.yaml runs\n")
-    decision, *_ = terminal.render(store.score(suite, "runs").findings).split("\n\n")
-    click.echo(decision)
+    click.echo(terminal.laid_out([sections.decision(store.score(suite, "runs").findings)]), nl=False)
     _label_last_night(store, saw_doc)
 
     click.echo(heading("\n2. The judge is wrong: it misses `cat`, and it counts a Read that failed. Fix it."))
@@ -65,7 +64,7 @@ def _tell_story(store: "Store", suite: Path) -> None:
     judged = store.judge(suite)
     click.echo(f"{judged.new_verdicts} verdicts computed, {judged.reused} reused.")
     click.echo(history.render_flips(store.diff(suite).table).splitlines()[0] + "\n")
-    click.echo(terminal.render(store.report(suite).findings), nl=False)
+    click.echo(terminal.laid_out(sections.answer(store.report(suite).findings)), nl=False)
 
 
 def _label_last_night(store: "Store", saw_doc: dict[tuple[str, str, str, int], bool]) -> None:

@@ -93,7 +93,7 @@ def write_runs(project: Path) -> dict[tuple[str, str, str, int], bool]:
                 answer = next((line for line in answer.splitlines() if given["answer"] in line), answer)
                 run.say(answer)
                 run.add("run_end")
-                (folder / "answer.md").write_text(f"{answer}\n", "utf-8")
+                (folder / "answer.txt").write_text(f"{answer}\n", "utf-8")
             (folder / "trace.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in run.lines), "utf-8")
     return saw_doc
 

@@ -1,5 +1,8 @@
 """`rejudge search` and `rejudge ui`."""
 
+import os
+from pathlib import Path
+
 import click
 
 import rejudge
@@ -31,4 +34,38 @@ def search(text: str, experiment: str | None, limit: int, format: str, store: st
     click.echo(hits.totals(found), err=True)
 
 
-COMMANDS = (search,)
+@click.command()
+@click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
+@click.option("--edit", is_flag=True, help="Copy the notebooks to FOLDER, and open them in marimo's editor.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any free one.")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@options.store
+def ui(folder: Path | None, edit: bool, port: int, no_browser: bool, store: str | None) -> None:
+    """Browse the store: thresholds, Δ, coverage, runs, a judge lab and trends.
+
+    Listens on 127.0.0.1 only, and needs the token in the address that it prints. With FOLDER it shows your own
+    copies of the notebooks, which --edit makes (by default in rejudge-notebooks/).
+    """
+    import webbrowser
+    from threading import Thread
+
+    from rejudge.notebooks import server
+
+    def announce(address: str) -> None:
+        click.echo(f"Showing {path}. Ctrl-C stops it.", err=True)
+        click.echo(address)
+        if not no_browser:
+            # A browser in the terminal would hold up the server until it quit.
+            Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+
+    path = os.environ["REJUDGE_STORE"] = str(rejudge.open(store).path)
+    if edit:
+        folder = folder or Path("rejudge-notebooks")
+        click.echo(f"Your notebooks are in {folder}; {len(server.copy_pages(folder))} are new.", err=True)
+        server.edit(folder, port, not no_browser)
+    if folder and not folder.is_dir():
+        raise rejudge.RejudgeError(f"There is no folder {folder}. Make it with: rejudge ui --edit {folder}")
+    server.serve(folder or server.BUNDLED, port, announce)
+
+
+COMMANDS = (search, ui)

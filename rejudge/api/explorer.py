@@ -1,0 +1,226 @@
+"""A suite's runs and verdicts held in memory, so that a change of filter redoes only what depends on it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, lru_cache, wraps
+from pathlib import Path
+from threading import RLock
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from rejudge.api.lab import Lab
+from rejudge.api.options import Reporting, report_options, settled
+from rejudge.errors import RejudgeError
+from rejudge.judges.applying import Applied, recall_suite
+from rejudge.judges.standing import BASELINE_NAMES, Rivals, keep_standing
+from rejudge.metrics import grids, run_list, run_view, trends
+from rejudge.metrics.calibration import Agreement, calibrate
+from rejudge.metrics.counting import Only
+from rejudge.metrics.coverage import Among, Covered, Survey
+from rejudge.metrics.evidence import Evidence, evidence_of
+from rejudge.metrics.experiments import Chosen, newest_first
+from rejudge.metrics.gate import Gate
+from rejudge.metrics.report import Findings, find_standing
+from rejudge.metrics.run_list import Filters, RunPage
+from rejudge.metrics.run_view import RunView
+from rejudge.metrics.search import keep_hits
+from rejudge.metrics.targets import target_rows
+from rejudge.store.blobs import BlobReader
+from rejudge.store.database import Database
+from rejudge.store.folder import Folder
+from rejudge.store.log import Snapshot, read_snapshot
+from rejudge.suites.project import Project
+
+Given = ParamSpec("Given")
+Result = TypeVar("Result")
+
+
+def _in_turn(
+    method: Callable[Concatenate["Explorer", Given], Result],
+) -> Callable[Concatenate["Explorer", Given], Result]:
+    """Pages are threads, and share one connection with its working tables."""
+
+    @wraps(method)
+    def locked(self: "Explorer", /, *arguments: Given.args, **named: Given.kwargs) -> Result:
+        with self._lock:
+            return method(self, *arguments, **named)
+
+    return locked
+
+
+@dataclass(frozen=True)
+class Opened:
+    """One run, with what its page shows beside the transcript."""
+
+    view: RunView
+    task: str | None
+    file_texts: dict[str, str]
+
+
+class Explorer:
+    """It sees the store as it was when made, and writes nothing. With no suite, it has all runs and no verdicts."""
+
+    def __init__(self, folder: Folder, suite: str | None) -> None:
+        self._db = db = Database(folder)
+        self._lock = RLock()
+        self._applied = recall_suite(db, suite) if suite else None
+        self.suite = self._applied.suite if self._applied else None
+        self._rivals = Rivals(self.suite.defaults.baseline if self.suite else None)
+        if self._applied:
+            keep_standing(db, self._applied, self._rivals)
+        run_list.keep_listed(db, of_suite=suite is not None)
+        self._blobs = BlobReader(folder, db.segments("blobs"))
+        self._find = lru_cache(maxsize=6 * trends.MOST_EXPERIMENTS)(self._find_anew)
+        self._searched = ""
+        self._survey: Survey | None = None
+        self._lab: Lab | None = None
+
+    @_in_turn
+    def catch_up(self) -> bool:
+        """See the labels given since. False if anything else has changed, which takes a new explorer."""
+
+        def but_labels(snapshot: Snapshot) -> object:
+            return {table: segments for table, segments in snapshot.segments.items() if table != "labels"}
+
+        latest = read_snapshot(self._db.folder)
+        if but_labels(latest) != but_labels(self._db.snapshot):
+            return False
+        for db in (self._db, *([self._lab.db] if self._lab else [])):
+            db.snapshot = latest
+        return True
+
+    @_in_turn
+    def values(self, column: str) -> list[str]:
+        """Its runs' values of a filter or of `case_id`, or each `judge` that failed one."""
+        return run_list.values_of(self._db, column)
+
+    @_in_turn
+    def findings(self, filters: Filters, with_baseline: bool = False) -> Findings:
+        """Of the filters' experiment, or the newest. `with_baseline` keeps the baseline beside a chosen arm."""
+        chosen = next((one for one in self._experiments if filters.experiment in (None, one.name)), None)
+        if chosen is None:
+            raise RejudgeError(f"The suite has no experiment '{filters.experiment}'.")
+        return self._find(chosen.name, self._only(filters, with_baseline), None)
+
+    @_in_turn
+    def grid(self, findings: Findings) -> grids.TrialGrid:
+        return grids.trial_grid(self._db, findings)
+
+    @_in_turn
+    def evidence(self, problems: Sequence[dict[str, Any]]) -> Evidence:
+        return evidence_of(self._db, problems)
+
+    @_in_turn
+    def history(self, filters: Filters) -> trends.History:
+        """Up to the filters' experiment. One with no run that meets the other filters is passed over."""
+        run_list.keep_filtered(self._db, replace(filters, experiment=None))
+        met = {name for (name,) in self._db.rows("SELECT DISTINCT experiment FROM filtered")}
+        names = [one.name for one in self._experiments]
+        names = [name for name in names[names.index(filters.experiment or names[0]) :] if name in met]
+        found = [self._find(name, self._only(filters), None) for name in reversed(names[: trends.MOST_EXPERIMENTS])]
+        return trends.History(found, len(names) - len(found), self._changes)
+
+    @_in_turn
+    def regated(self, filters: Filters, knob: trends.Knob, value: float) -> list[Gate]:
+        """The gate of each experiment of the history, with this threshold moved."""
+        history = self.history(filters).findings
+        if knob.judge:
+            return trends.regated(history, knob.judge, knob.key, value)
+        return [self._find(one.experiment, self._only(filters), value).gate for one in history]
+
+    @_in_turn
+    def targets(self) -> list[dict[str, Any]]:
+        """The measurements of each docs target's newest build."""
+        return target_rows(self._db)
+
+    @_in_turn
+    def runs(
+        self,
+        filters: Filters,
+        *,
+        result: str | None = None,
+        judge: str | None = None,
+        case: str | None = None,
+        text: str = "",
+        page: int = 1,
+    ) -> RunPage:
+        """A page of the runs that have this result (a key of RESULTS), failed this judge, and hold this text."""
+        if text and text != self._searched:
+            keep_hits(self._db, text)
+            self._searched = text
+        run_list.keep_filtered(self._db, filters)
+        return run_list.list_runs(self._db, result, judge, case, text, page)
+
+    @_in_turn
+    def open(self, run: str) -> Opened:
+        db = self._db
+        listed = db.rows("SELECT run_id, experiment FROM listed WHERE run_id = $id ORDER BY experiment_at DESC", id=run)
+        view = run_view.view_of(db, *listed[0]) if listed else run_view.view_run(db, run)
+        if listed and self.suite:
+            view = replace(view, verdicts=[one for one in view.verdicts if one["suite"] == self.suite.id])
+        task = run_view.task_of(db, view.run["run_id"]) if self.suite else None
+        return Opened(view, task, run_view.file_texts(db, self._blobs, view.run["run_id"]))
+
+    @_in_turn
+    def alike(self, run_id: str) -> dict[str, str]:
+        """The other runs of its case, each with a description."""
+        return run_list.alike(self._db, run_id)
+
+    def labels(self, run_id: str) -> dict[str, str]:
+        """By judge, as they are now."""
+        with Database(self._db.folder) as db:
+            return run_view.labels_of(db, run_id)
+
+    @_in_turn
+    def agreements(self, filters: Filters) -> list[Agreement]:
+        run_list.keep_filtered(self._db, filters)
+        self._db.keep("shown", "FROM standing SEMI JOIN filtered USING (run_id)")
+        return calibrate(self._db, self._of_suite.suite.id, "shown")
+
+    @_in_turn
+    def lab(self) -> Lab:
+        if self._lab is None or self._lab.is_outdated:
+            self._lab = Lab(self._db.folder, self._of_suite.suite)
+        return self._lab
+
+    @_in_turn
+    def coverage(self, filters: Filters) -> tuple[Covered, grids.HeatMap]:
+        if self._survey is None:
+            home = Project.of(self.suite.path).workdir if self.suite and self.suite.path.exists() else Path.cwd()
+            self._survey = Survey(self._db, home, self._applied)
+        covered = self._survey.cover(Among(**asdict(filters)))
+        return covered, grids.heat_map(self._db, covered.case_docs)
+
+    def _only(self, filters: Filters, with_baseline: bool = False) -> Only:
+        baselines = (self._rivals.baseline, *BASELINE_NAMES) if filters.arm and with_baseline else ()
+        chosen = ((filters.arm, *baselines), (filters.model,), (filters.category,))
+        return Only(None, *(tuple(filter(None, values)) for values in chosen))
+
+    def _find_anew(self, experiment: str, only: Only, threshold: float | None) -> Findings:
+        applied = self._of_suite
+        options = report_options(settled(applied.suite, {"threshold": threshold}, Reporting), only)
+        chosen = next(one for one in self._experiments if one.name == experiment)
+        return find_standing(self._db, applied, chosen, options)
+
+    @cached_property
+    def _experiments(self) -> list[Chosen]:
+        return newest_first(self._db, self._of_suite.experiment_ids, self._of_suite.suite.runs is not None)
+
+    @cached_property
+    def _changes(self) -> dict[str, list[str]]:
+        return trends.judge_changes(self._db, self._of_suite.suite.id)
+
+    @property
+    def _of_suite(self) -> Applied:
+        if self._applied is None:
+            raise RejudgeError("This needs a suite. Judge the runs with: rejudge score SUITE PATH")
+        return self._applied
+
+
+def explorer_of(folder: Folder, suite: str | None) -> Explorer:
+    """Shared by all pages, for as long as the store stays the same."""
+    if not _kept(folder, suite).catch_up():
+        _kept.cache_clear()
+    return _kept(folder, suite)
+
+
+_kept = lru_cache(maxsize=3)(Explorer)

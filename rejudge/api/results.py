@@ -43,7 +43,7 @@ class Report:
     """One experiment under one suite. Printing it gives the terminal report."""
 
     findings: Findings
-    folder: Folder | None = None
+    folder: Folder
     """The store, from which a page takes the events that verdicts cite."""
 
     @property
@@ -87,13 +87,22 @@ class Report:
         return summary(self.findings)
 
     def render(self, format: str = "terminal") -> str:
-        """What `--format` prints: terminal, json, csv, markdown or junit."""
+        """What `--format` prints: terminal, json, csv, markdown, html or junit."""
+        if format == "html":
+            from rejudge.reports.html import report
+
+            return report.render(self.findings, self.folder)
         if format not in _WRITERS:
-            raise RejudgeError(f"There is no report format '{format}'. {suggest(format, _WRITERS)}")
+            raise RejudgeError(f"There is no report format '{format}'. {suggest(format, [*_WRITERS, 'html'])}")
         return str(import_module(f"rejudge.reports.{_WRITERS[format]}").render(self.findings))
 
     def __repr__(self) -> str:
         return click.unstyle(terminal.render(self.findings))
+
+    def _repr_html_(self) -> str:
+        from rejudge.reports.html import display
+
+        return display.report(self.findings, self.folder)
 
 
 @dataclass(frozen=True, repr=False)
@@ -116,6 +125,11 @@ class Run:
     def __repr__(self) -> str:
         return click.unstyle(transcript.render(self.view))
 
+    def _repr_html_(self) -> str:
+        from rejudge.reports.html import display
+
+        return display.run(self.view)
+
 
 @dataclass(frozen=True, repr=False)
 class Flips:
@@ -132,6 +146,11 @@ class Flips:
 
     def __repr__(self) -> str:
         return click.unstyle(history.render_flips(self.table))
+
+    def _repr_html_(self) -> str:
+        from rejudge.reports.html import display
+
+        return display.flips(self.table)
 
 
 @dataclass(frozen=True, repr=False)
@@ -155,6 +174,11 @@ class Moves:
     def __repr__(self) -> str:
         return click.unstyle(self.render())
 
+    def _repr_html_(self) -> str:
+        from rejudge.reports.html import display
+
+        return display.moves(self.table, self.before, self.after)
+
 
 @dataclass(frozen=True, repr=False)
 class Calibration:
@@ -171,3 +195,8 @@ class Calibration:
 
     def __repr__(self) -> str:
         return click.unstyle(history.render_calibration(self.judges))
+
+    def _repr_html_(self) -> str:
+        from rejudge.reports.html import display
+
+        return display.calibration(self.judges)

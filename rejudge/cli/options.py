@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-_REPORTS = ("table", "json", "csv", "markdown", "junit")
+_REPORTS = ("table", "json", "csv", "markdown", "html", "junit")
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:

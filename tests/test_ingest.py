@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rejudge.ingest import batches, projection, survey
+from rejudge.ingest import batches, projection
 from tests.conftest import rejudge, report, sql, verdicts, write
 from tests.traces import runs, stream
 
@@ -42,13 +42,6 @@ def test_a_path_that_gave_nothing_readable_keeps_the_others_from_passing():
     write("eval.yaml", ALWAYS)
     runs("out", a="x")
     rejudge("score", "eval.yaml", "out", write("other/bad.txt", "?"), status=3)
-
-
-def test_a_file_past_the_size_limit_is_left_out(monkeypatch):
-    monkeypatch.setattr(survey, "MAX_FILE_BYTES", 1 << 20)
-    runs("out", small="x", large="x" * (1 << 20))
-    assert "large.jsonl is larger than 1 MiB" in rejudge("ingest", "out", status=0).err
-    assert sql("SELECT case_id FROM runs") == [("small",)]
 
 
 def test_a_damaged_trace_keeps_its_events_and_is_marked():

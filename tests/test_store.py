@@ -64,7 +64,8 @@ def test_blobs_come_back_exactly_even_if_written_twice(contents):
         patch.setattr(blobs, "ROW_GROUP_BYTES", 7)
         with Database(Folder(Path(scratch))) as db:
             for _ in range(2):
-                db.stage("blobs", blobs.blob_rows((digest_of(data), data) for data in contents))
+                rows = [(digest_of(data), *chunk) for data in contents for chunk in enumerate(blobs.in_chunks(data))]
+                db.stage("blobs", TABLES["blobs"].from_tuples(rows))
                 db.commit("test")
             reader = blobs.BlobReader(db.folder, db.segments("blobs"))
             assert [reader.read(digest_of(data)) for data in contents] == contents

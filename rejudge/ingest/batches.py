@@ -6,8 +6,9 @@ from datetime import datetime
 from msgspec.structs import astuple
 
 from rejudge.digests import EMPTY_DIGEST
-from rejudge.ingest.projection import Batch, Content, Projected, TraceJob, project, revision_of
+from rejudge.ingest.projection import Batch, Projected, TraceJob, project, revision_of
 from rejudge.ingest.readers import reader_named
+from rejudge.ingest.sources import Content
 from rejudge.progress import progress
 from rejudge.schemas.tables import TABLES
 from rejudge.store.database import Database
@@ -59,9 +60,13 @@ def reproject_outdated(db: Database) -> None:
         ):
             jobs.append(TraceJob(trace_id, format, one_run, [Content(**file) for file in files], parts, copied_until))
     if jobs:
-        with projection_pool() as pool:
-            _run(db, pool, list(_batches(db, db.snapshot.next_time(), jobs, {})), "Reading stored traces again")
+        project_stored(db, jobs)
         db.commit("reproject")
+
+
+def project_stored(db: Database, jobs: Sequence[TraceJob]) -> None:
+    with projection_pool() as pool:
+        _run(db, pool, list(_batches(db, db.snapshot.next_time(), jobs, {})), "Reading stored traces again")
 
 
 def _batches(db: Database, now: datetime, jobs: Sequence[TraceJob], contents: dict[str, Content]) -> Iterator[Batch]:
@@ -90,7 +95,7 @@ def _batches(db: Database, now: datetime, jobs: Sequence[TraceJob], contents: di
 def _run(db: Database, pool: Pool[Batch, Projected], batches: Sequence[Batch], label: str) -> None:
     if not batches:
         return
-    db.folder.prepare()
+    db.prepare()
     with progress(label, sum(len(batch.traces) for batch in batches)) as advance:
         if worker_count() > 1 and sum(batch.size for batch in batches) >= WORKERS_FROM_BYTES:
             pool.submit(batches)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from rejudge.digests import digest_of
 from rejudge.ingest.found import FoundExperiment, FoundRun
+from rejudge.ingest.sources import extends, file_chunks
 
 
 class Labels(NamedTuple):
@@ -133,8 +133,7 @@ def _grew(run: Member, member: Member) -> bool:
         return False
     if run.rewritten:
         return run.slot == member.slot and run.size > member.size
-    with open(run.found.trace.location, "rb") as file:
-        return 0 < member.size < run.size and digest_of(file.read(member.size)) == member.digest
+    return member.size < run.size and extends(file_chunks(run.found.trace.location, True), member.size, member.digest)
 
 
 def _is_same(found: FoundExperiment, match: Match) -> bool:

@@ -7,18 +7,22 @@ from typing import Any
 
 from rejudge.digests import id_of
 from rejudge.errors import RejudgeError
+from rejudge.ingest.archives import Unpacked
 from rejudge.ingest.batches import projection_pool, reproject_outdated, store_new
-from rejudge.ingest.families import bring_subagents, regrouped
+from rejudge.ingest.families import Surveyed, bring_subagents, regrouped
+from rejudge.ingest.forgotten import Forgotten
 from rejudge.ingest.found import FoundExperiment, LeftOut
 from rejudge.ingest.layouts import Finder, merged
 from rejudge.ingest.members import found_members, readings_of, stored_experiments
 from rejudge.ingest.placement import Placed, Placement
-from rejudge.ingest.projection import Content, TraceJob
+from rejudge.ingest.projection import Batch, Projected
 from rejudge.ingest.survey import SurveyedRun, content_of, survey
 from rejudge.progress import progress
 from rejudge.store.database import Database
 from rejudge.wording import count, some
+from rejudge.workers import Pool
 
+Paths = Sequence[str | os.PathLike[str]]
 WORKERS_FROM_RUNS = 300
 """With so many runs from new places, workers will be needed, and can start while the files are being checked."""
 
@@ -47,11 +51,21 @@ class Ingested:
         return sum(one.new_runs for one in self.experiments)
 
 
-def ingest(db: Database, paths: Sequence[str | os.PathLike[str]], options: IngestOptions) -> Ingested:
-    stored = db.rows("SELECT DISTINCT location FROM raw.experiments") if db.has_rows("experiments") else []
-    known_places = {location for (location,) in stored}
-    found = list(options.found) or Finder(str(db.folder.path), known_places, options.layout).find(paths)
+def ingest(db: Database, paths: Paths, options: IngestOptions) -> Ingested:
+    with Unpacked() as unpacked:
+        stored = db.rows("SELECT DISTINCT location FROM raw.experiments") if db.has_rows("experiments") else []
+        known_places = {location for (location,) in stored}
+        finder = Finder(str(db.folder.path), known_places, options.layout)
+        found = list(options.found) or finder.find(unpacked.paths(paths))
+        unpacked.name_places(found)
+        return _ingest_found(db, paths, found, known_places, options)
+
+
+def _ingest_found(
+    db: Database, paths: Paths, found: list[FoundExperiment], known_places: set[str], options: IngestOptions
+) -> Ingested:
     bring_subagents(found, str(db.folder.path))
+    forgotten = Forgotten(db)
     if options.experiment:
         found = [one for one in found if one.runs or not one.leftovers] or found
         selected = [one for one in found if one.name == options.experiment and options.experiment_may_select]
@@ -68,8 +82,13 @@ def ingest(db: Database, paths: Sequence[str | os.PathLike[str]], options: Inges
             experiment.identity = id_of(experiment.name, [(run.found.slot, run.trace.trace_id) for run in made])
             experiment.named, experiment.location = False, str(options.made_for)
         reproject_outdated(db)
-        store_new(db, pool, *_contents(found, readable))
-    readings = readings_of(db, [run.trace.trace_id for run in readable])
+        readings = _store(db, pool, surveyed, forgotten)
+    readable = [run for _, runs in surveyed for run in runs]
+    if not readable:
+        # To `score`, no runs would mean the suite's earlier ones.
+        if options.experiment_may_select or options.made_for:
+            raise RejudgeError(f"Every run in {some(map(str, paths))} has been forgotten.")
+        return Ingested(warnings=forgotten.warnings())
     members = [(experiment, list(found_members(experiment, runs, readings))) for experiment, runs in surveyed]
     _require_runs(paths, found, any(runs for _, runs in members))
 
@@ -89,18 +108,28 @@ def ingest(db: Database, paths: Sequence[str | os.PathLike[str]], options: Inges
         placement.stage()
 
     db.commit_decided("ingest", decide, depends_on=("experiments", "members"))
-    result.warnings += _damage_warnings(readable, readings)
+    result.warnings += forgotten.warnings() + _damage_warnings(readable, readings)
     result.warnings += dict.fromkeys(note for one in found for note in one.notes)
     return result
 
 
-def _contents(found: Sequence[FoundExperiment], runs: Sequence[SurveyedRun]) -> tuple[list[TraceJob], list[Content]]:
-    traces = [job for run in runs for job in (run.trace, *run.steps.values())]
-    files = [file for run in runs for file in run.found.files] + [file for one in found for file in one.files]
-    return traces, [*(run.trace.files[0] for run in runs), *map(content_of, files)]
+def _store(
+    db: Database, pool: Pool[Batch, Projected], surveyed: Sequence[Surveyed], forgotten: Forgotten
+) -> dict[str, list[dict[str, Any]]]:
+    """Stage the files of all but the forgotten runs, and give their readings."""
+    forgotten.drop_same(surveyed)
+    while True:
+        runs = [run for _, runs in surveyed for run in runs]
+        files = [file for run in runs for file in run.found.files] + [file for one, _ in surveyed for file in one.files]
+        traces = [job for run in runs for job in (run.trace, *run.steps.values())]
+        store_new(db, pool, traces, [*(run.trace.files[0] for run in runs), *map(content_of, files)])
+        readings = readings_of(db, [run.trace.trace_id for run in runs])
+        if not forgotten.drop_grown(surveyed, readings):
+            return readings
+        db.unstage_segments()
 
 
-def _require_runs(paths: Sequence[str | os.PathLike[str]], found: Sequence[FoundExperiment], any_run: bool) -> None:
+def _require_runs(paths: Paths, found: Sequence[FoundExperiment], any_run: bool) -> None:
     if any_run:
         return
     unread = [_named(one, left) for one in found for left in one.left_out]

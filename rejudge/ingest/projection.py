@@ -1,35 +1,30 @@
 """The worker's half of an ingest: a batch of files in, segments of blobs and projections out."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from datetime import datetime
+from itertools import count
 from typing import Any
 
 import msgspec
 
-from rejudge.digests import digest_of
-from rejudge.errors import RejudgeError
-from rejudge.ingest.readers import Reader, Trace, reader_named
-from rejudge.ingest.records import Damage
+from rejudge.digests import id_of
+from rejudge.ingest import sources
+from rejudge.ingest.readers import Reader, Source, Trace, reader_named
+from rejudge.ingest.records import Damage, holds_lines
 from rejudge.ingest.rows import add_event_rows, summary
 from rejudge.ingest.session import Session
-from rejudge.schemas.tables import PROJECTIONS
-from rejudge.store.blobs import BlobReader, blob_rows
+from rejudge.ingest.sources import Content
+from rejudge.ingest.spill import spilling
+from rejudge.schemas.tables import PROJECTIONS, TABLES
+from rejudge.store.blobs import BlobReader, in_chunks
 from rejudge.store.folder import Folder, new_token
 from rejudge.store.log import Segment
 from rejudge.store.segments import stamped, write_segment
 
 SHARED_REVISION = 1
 """Added to every reader's revision. Raise it when rows change for all formats, as with a fix to file_access."""
-
-
-class Content(msgspec.Struct, frozen=True):
-    """A file's bytes: in the store already if it has no `location`."""
-
-    path: str
-    digest: str
-    size: int = 0
-    location: str | None = None
 
 
 class TraceJob(msgspec.Struct, frozen=True):
@@ -60,60 +55,91 @@ def revision_of(reader: Reader) -> int:
     return reader.revision + SHARED_REVISION
 
 
+def trace_id_of(format: str, one_run: bool, files: Sequence[Content], copied_until: str | None) -> str:
+    companions = [(file.path, file.digest) for file in files[1:]]
+    return id_of(format, one_run, files[0].digest, companions, *filter(None, [copied_until]))
+
+
+def source_of(content: Content, chunks: Callable[[Content], Iterator[bytes]]) -> Source:
+    if content.size > sources.WHOLE_BYTES and holds_lines(next(chunks(content))):
+        return lambda: sources.line_blocks(chunks(content))
+    return b"".join(chunks(content))
+
+
 def project(batch: Batch) -> Iterator[Projected]:
-    stored = BlobReader(batch.folder, batch.stored_blobs)
-    rows = _Rows()
-    unsaved = {content.digest: content for content in batch.new_blobs}
-    trace_bytes: list[tuple[str, bytes]] = []
+    projection = _Projection(batch)
     collecting = gc.isenabled()
     gc.disable()  # The rows hold no cycles, and scanning them would cost a fifth of the time.
     try:
-        for job in batch.traces:
-            data = [_read(file) if file.location else stored.read(file.digest) for file in job.files]
-            pairs = zip(job.files, data, strict=True)
-            trace_bytes += [(file.digest, content) for file, content in pairs if unsaved.pop(file.digest, None)]
-            rows.add_trace(job, data)
-        segments = list(rows.write(batch))
+        projection.run()
+    except BaseException:
+        for segment in projection.segments:
+            batch.folder.delete(segment.path)
+        raise
     finally:
         if collecting:
             gc.enable()
-    # Apart from the traces, so that a judge that opens an output file decompresses no trace.
-    other_bytes = [(content.digest, _read(content)) for content in unsaved.values()]
-    for contents in filter(None, (trace_bytes, other_bytes)):
-        segments.append(write_segment(batch.folder, "blobs", stamped(blob_rows(contents), batch.recorded_at)))
-    yield Projected(segments, len(batch.traces))
+    yield Projected(projection.segments, len(batch.traces))
 
 
-def _read(content: Content) -> bytes:
-    """Only as many bytes as were hashed, since a running agent may have added more."""
-    with open(content.location or "", "rb") as file:
-        data = file.read(content.size)
-    if digest_of(data) != content.digest:
-        raise RejudgeError(f"{content.location} was rewritten while it was being stored. Run the command again.")
-    return data
-
-
-class _Rows:
-    def __init__(self) -> None:
-        self._token = new_token()
+class _Projection:
+    def __init__(self, batch: Batch) -> None:
+        self.segments: list[Segment] = []
+        self._batch = batch
+        self._stored = BlobReader(batch.folder, batch.stored_blobs)
+        self._unsaved = {content.digest: content for content in batch.new_blobs}
+        self._keys = map(f"{new_token()}{{:05x}}".format, count())
         self._tables: dict[str, list[tuple[Any, ...]]] = {name: [] for name in PROJECTIONS}
+        self._blobs: list[tuple[str, int, bytes]] = []
+        self._blob_bytes = 0
 
-    def add_trace(self, job: TraceJob, data: list[bytes]) -> None:
+    def run(self) -> None:
+        for job in self._batch.traces:
+            source = source_of(job.files[0], self._chunks)
+            companions = {file.path: b"".join(self._chunks(file)) for file in job.files[1:]}
+            for file, data in zip(job.files, (source, *companions.values()), strict=False):
+                if isinstance(data, bytes) and self._unsaved.pop(file.digest, None) is not None:
+                    self._save(file.digest, in_chunks(data))
+            with nullcontext() if isinstance(source, bytes) else spilling(self._write_rows):
+                self._add_trace(job, Trace(source, companions, job.one_run, Damage(), job.copied_until))
+        self._write_rows()
+        # Apart from the traces, so that a judge that opens an output file decompresses no trace.
+        self._write_blobs()
+        for content in self._unsaved.values():
+            self._save(content.digest, self._chunks(content))
+        self._write_blobs()
+
+    def _chunks(self, content: Content) -> Iterator[bytes]:
+        return sources.chunks_of(content) if content.location else self._stored.chunks(content.digest)
+
+    def _add_trace(self, job: TraceJob, trace: Trace) -> None:
         reader = reader_named(job.format)
         assert reader is not None
-        companions = {file.path: content for file, content in zip(job.files[1:], data[1:], strict=True)}
-        damage = Damage()
-        sessions = reader.read(Trace(data[0], companions, job.one_run, damage, job.copied_until))
+        sessions = reader.read(trace)
         # Stored runs point at parts by number, so a later revision may not leave one out.
         sessions += [Session(failure_code="empty_trace") for _ in range(job.least_parts - len(sessions))]
-        for part, session in enumerate(sessions):
-            key = f"{self._token}{len(self._tables['readings']):05x}"
-            head = (key, job.trace_id, part, reader.format, revision_of(reader))
-            self._tables["readings"].append((*head, *summary(session, damage)))
+        for (part, session), key in zip(enumerate(sessions), self._keys, strict=False):
+            row = (key, job.trace_id, part, reader.format, revision_of(reader), *summary(session, trace.damage))
+            self._tables["readings"].append(row)
             add_event_rows(self._tables, key, session)
 
-    def write(self, batch: Batch) -> Iterator[Segment]:
+    def _save(self, digest: str, chunks: Iterator[bytes]) -> None:
+        for number, chunk in enumerate(chunks):
+            self._blobs.append((digest, number, chunk))
+            self._blob_bytes += len(chunk)
+            if self._blob_bytes >= sources.WHOLE_BYTES:
+                self._write_blobs()
+
+    def _write_blobs(self) -> None:
+        self._write("blobs", self._blobs)
+        self._blob_bytes = 0
+
+    def _write_rows(self) -> None:
         for table, rows in self._tables.items():
-            if rows:
-                arrow = stamped(PROJECTIONS[table].from_tuples(rows), batch.recorded_at)
-                yield write_segment(batch.folder, table, arrow, (rows[0][0], rows[-1][0]))
+            self._write(table, rows, (rows[0][0], rows[-1][0]) if rows else None)
+
+    def _write(self, table: str, rows: list[Any], span: tuple[str, str] | None = None) -> None:
+        if rows:
+            arrow = stamped(TABLES[table].from_tuples(rows), self._batch.recorded_at)
+            rows.clear()
+            self.segments.append(write_segment(self._batch.folder, table, arrow, span))

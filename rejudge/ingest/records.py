@@ -3,13 +3,15 @@
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from types import UnionType
 from typing import Any, Generic, TypeVar, Union, get_args, get_origin
 
 import msgspec
+
+from rejudge.ingest import spill
 
 Record = TypeVar("Record")
 
@@ -29,14 +31,22 @@ class Damage:
     first: str | None = None
     cut_short: bool = False
     file: str | None = None
+    lines_before: int = 0
+    """Where a file is read in blocks, the lines of those before this one."""
 
     def note(self, line: int, cause: str) -> None:
         self.lines += 1
-        self.first = self.first or f"{self.file + ' ' if self.file else ''}line {line} {cause}"
+        self.first = self.first or f"{self.file + ' ' if self.file else ''}line {self.lines_before + line} {cause}"
 
 
 def text_of(data: bytes) -> str:
     return data.decode(json.detect_encoding(data), "replace")
+
+
+def holds_lines(head: bytes) -> bool:
+    """Whether a file can be read a block of lines at a time, as a JSON document, UTF-16 or a zip archive cannot."""
+    in_utf8 = json.detect_encoding(head).startswith("utf-8")
+    return in_utf8 and not head.startswith(b"PK") and not _DOCUMENT_START.match(text_of(head[:4096]))
 
 
 class RecordDecoder(Generic[Record]):
@@ -53,10 +63,20 @@ class RecordDecoder(Generic[Record]):
 
     def decode(self, data: bytes, damage: Damage) -> list[Record]:
         with suppress(ValueError, RecursionError):
-            if data.startswith(b"["):
+            if data.startswith(b"[") and not damage.lines_before:
                 return msgspec.json.decode(data, type=list[self._shape])  # type: ignore[name-defined]
             return self._decoder.decode_lines(data)
         return list(self._salvage(data, damage))
+
+    def decode_blocks(self, blocks: Iterable[bytes], damage: Damage) -> Iterator[Record]:
+        lines = 0
+        for block in blocks:
+            spill.passed(len(block))
+            damage.lines_before, bad_lines = lines, damage.lines
+            records = self.decode(block, damage)
+            damage.lines_before, lines = 0, lines + block.count(b"\n")
+            damage.cut_short &= damage.lines > bad_lines or not records
+            yield from records
 
     def _salvage(self, data: bytes, damage: Damage) -> Iterator[Record]:
         for line, fields in loose_records(data, damage, self._decoder.decode):
@@ -91,22 +111,22 @@ def loose_records(
     data: bytes, damage: Damage, decode_line: Callable[[str], Any] = _as_dict
 ) -> Iterator[tuple[int, Any]]:
     """Each JSON object and its line: as `decode_line` gives it where it can, else as a dict."""
-    text = text_of(data)
-    if document := _DOCUMENT_START.match(text):
-        yield from _values(_without_lone_halves(text), document.end(), 1, damage)
+    text = data.decode(errors="replace") if damage.lines_before else text_of(data)
+    if not damage.lines_before and (document := _DOCUMENT_START.match(text)):
+        yield from _values(without_lone_halves(text), document.end(), 1, damage)
         return
     # Lines end at LF alone: U+2028 and its kin may stand unescaped in a JSON string.
     for number, line in enumerate(io.StringIO(text, newline="\n"), 1):
         try:
             record = decode_line(line)
         except (ValueError, RecursionError):
-            yield from _damaged_line(_without_lone_halves(line), number, damage)
+            yield from _damaged_line(without_lone_halves(line), number, damage)
         else:
             damage.cut_short = False
             yield number, record
 
 
-def _without_lone_halves(text: str) -> str:
+def without_lone_halves(text: str) -> str:
     return _SURROGATE.sub(lambda match: r"\ufffd" if match[1] else match[0], text)
 
 

@@ -1,20 +1,23 @@
 """The first look at each file: its digest, and for a trace, its format. This decides what is new."""
 
+import hashlib
 import json
 import os
 import re
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
-from rejudge.digests import EMPTY_DIGEST, digest_of, id_of
+from rejudge.digests import EMPTY_DIGEST, digest_of
+from rejudge.ingest import sources
 from rejudge.ingest.found import DEFAULT_ARM, File, FoundExperiment, FoundRun, LeftOut, Planned
 from rejudge.ingest.layouts.plain import LINE_SUFFIXES
-from rejudge.ingest.projection import Content, TraceJob
-from rejudge.ingest.readers import Trace, recognise
-from rejudge.ingest.records import Damage, text_of
+from rejudge.ingest.projection import TraceJob, source_of, trace_id_of
+from rejudge.ingest.readers import RECORDS_TO_RECOGNISE, Trace, recognise
+from rejudge.ingest.records import Damage, holds_lines, text_of
+from rejudge.ingest.sources import PACKED_MARKS, Content, UnreadableError, chunks_of, file_chunks, unpacked_name
 
-MAX_FILE_BYTES = 512 << 20
+_TRACE_ROLES = ("trace", "subagent", "step")
 _ERROR_LOG = re.compile(r"(std|\b|_)err(ors?)?\.\w+$")
 _TYPED_RECORD = re.compile(r'^\W*\{\s*"type"\s*:|\0', re.MULTILINE)
 
@@ -25,10 +28,6 @@ class SurveyedRun(NamedTuple):
     steps: dict[str, TraceJob]
 
 
-class _UnreadableError(Exception):
-    pass
-
-
 def survey(experiment: FoundExperiment, advance: Callable[[int], None]) -> list[SurveyedRun]:
     """The runs that can be read. The others are added to the experiment's `left_out`."""
     surveyor = _Surveyor(experiment)
@@ -37,8 +36,8 @@ def survey(experiment: FoundExperiment, advance: Callable[[int], None]) -> list[
         try:
             if result := surveyor.run(run):
                 surveyed.append(result)
-        except _UnreadableError as error:
-            in_folder = run.trace and not run.slot.endswith(run.trace.path)
+        except UnreadableError as error:
+            in_folder = run.trace and not unpacked_name(run.slot).endswith(unpacked_name(run.trace.path))
             path = f"{run.slot}/{run.trace.path}" if run.trace and in_folder else run.slot
             experiment.left_out.append(LeftOut(path, str(error)))
             own = Planned(run.case_id, run.arm or DEFAULT_ARM, run.trial or 1)
@@ -81,17 +80,22 @@ class _Surveyor:
         kept = []
         for file in files:
             try:
-                if not file.digest:
-                    _read(file)
+                with _opening():
+                    if not file.digest and _read_small(file) is None:
+                        _measure(file, is_one_record=file.role in _TRACE_ROLES)
                 kept.append(file)
-            except _UnreadableError as error:
+            except UnreadableError as error:
                 self._experiment.left_out.append(LeftOut(prefix + file.path, str(error)))
         return kept
 
     def _format(self, file: File, run: FoundRun) -> str | None:
         """None for a file that is plainly something else. The runs of a batch share one file, read once."""
         if not file.digest or file.location not in self._formats:
-            self._formats[file.location] = _format_of(_read(file), file, run)
+            with _opening():
+                data = _read_small(file)
+                self._formats[file.location] = (
+                    _format_of_large(file, run) if data is None else _format_of(data, file, run)
+                )
         return self._formats[file.location]
 
     def _step_format(self, file: File, run: FoundRun) -> str:
@@ -107,10 +111,10 @@ def _format_of(data: bytes, file: File, run: FoundRun) -> str | None:
     blank = not text.strip()
     if (blank and run.expected) or (run.may_be_text and not _TYPED_RECORD.search(text)):
         return "text"
-    name = file.path.lower()
+    name = unpacked_name(file.path.lower())
     damaged_json = name.endswith(".json") and not _is_document(text)
     if run.expected or run.asked_for or name.endswith(LINE_SUFFIXES) or damaged_json:
-        raise _UnreadableError("is empty" if blank else "is not in a trace format that rejudge reads")
+        raise UnreadableError("is empty" if blank else "is not in a trace format that rejudge reads")
     return None
 
 
@@ -123,29 +127,71 @@ def _is_document(text: str) -> bool:
     return True
 
 
-def _read(file: File) -> bytes:
+def _format_of_large(file: File, run: FoundRun) -> str | None:
+    head = b"".join(sources.start_of(file_chunks(file.location, True), sources.WHOLE_BYTES))
+    lines = head[: head.rfind(b"\n") + 1]
+    if holds_lines(head) and (lines.count(b"\n") >= RECORDS_TO_RECOGNISE or recognise(lines)):
+        if format := _format_of(lines, file, run):
+            _measure(file, is_one_record=format == "text")
+        return format
+    _measure(file, is_one_record=True)
+    return _format_of(b"".join(chunks_of(content_of(file))), file, run)
+
+
+@contextmanager
+def _opening() -> Iterator[None]:
     try:
-        with open(file.location, "rb", buffering=0) as opened:
-            status = os.fstat(opened.fileno())
-            if status.st_size > MAX_FILE_BYTES:
-                raise _UnreadableError(f"is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for one file")
-            data = opened.read()
+        yield
     except OSError as error:
-        raise _UnreadableError(f"cannot be opened ({error.strerror})") from None
-    file.size, file.digest, file.modified = len(data), digest_of(data), status.st_mtime
+        raise UnreadableError(f"cannot be opened ({error.strerror})") from None
+
+
+def _read_small(file: File) -> bytes | None:
+    """Fills in its size and digest too. None for a file that is too large to read at once."""
+    with open(file.location, "rb", buffering=0) as opened:
+        status = os.fstat(opened.fileno())
+        sources.check_size(status.st_size)
+        file.modified = status.st_mtime
+        if status.st_size > sources.WHOLE_BYTES:
+            return None
+        data = opened.read()
+    if data.startswith(PACKED_MARKS) and file.role in _TRACE_ROLES:
+        data = b"".join(sources.start_of(file_chunks(file.location, True), sources.WHOLE_BYTES + 1))
+        if len(data) > sources.WHOLE_BYTES:
+            return None
+    _describe(file, len(data), digest_of(data))
     return data
 
 
+def _measure(file: File, is_one_record: bool) -> None:
+    is_trace, most = file.role in _TRACE_ROLES, sources.MAX_RECORD_BYTES
+    seen, size, in_line = hashlib.sha256(), 0, 0
+    for chunk in file_chunks(file.location, is_trace):
+        size += len(chunk)
+        if is_one_record and max(size, os.path.getsize(file.location)) > most:
+            raise UnreadableError(f"is larger than {most >> 20} MiB, the limit for a file that must be read at once")
+        if is_trace and in_line + (chunk.find(b"\n") + 1 or len(chunk)) > most:
+            raise UnreadableError(f"has a line of over {most >> 20} MiB, the limit for one record")
+        in_line = len(chunk) - end if (end := chunk.rfind(b"\n") + 1) else in_line + len(chunk)
+        seen.update(chunk)
+    _describe(file, size, seen.hexdigest())
+
+
+def _describe(file: File, size: int, digest: str) -> None:
+    file.size, file.digest = size, digest
+    if file.role in _TRACE_ROLES:
+        file.path = unpacked_name(file.path)
+
+
 def content_of(file: File) -> Content:
-    return Content(file.path, file.digest, file.size, file.location or None)
+    return Content(file.path, file.digest, file.size, file.location or None, file.role in _TRACE_ROLES)
 
 
 def job_of(format: str, one_run: bool, files: list[File], copied_until: str | None = None) -> TraceJob:
-    companions = [(file.path, file.digest) for file in files[1:]]
-    trace_id = id_of(format, one_run, files[0].digest, companions, *filter(None, [copied_until]))
-    return TraceJob(trace_id, format, one_run, [content_of(file) for file in files], copied_until=copied_until)
+    contents = list(map(content_of, files))
+    return TraceJob(trace_id_of(format, one_run, contents, copied_until), format, one_run, contents, 1, copied_until)
 
 
 def trace_in(file: File) -> Trace:
     """A surveyed file alone, for a second look."""
-    return Trace(Path(file.location).read_bytes(), {}, False, Damage())
+    return Trace(source_of(content_of(file), chunks_of), {}, False, Damage())

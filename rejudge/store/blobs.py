@@ -1,26 +1,41 @@
 """Exact file contents, kept once by SHA-256, in chunks."""
 
-from collections.abc import Iterable, Sequence
+import hashlib
+import io
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
+from typing import Any
 
 import pyarrow as pa
 
-from rejudge.digests import EMPTY_DIGEST, digest_of
+from rejudge.digests import EMPTY_DIGEST
 from rejudge.errors import StoreError
-from rejudge.schemas.tables import TABLES
 from rejudge.store.folder import Folder
 from rejudge.store.log import Segment
 from rejudge.store.segments import ROW_GROUP_BYTES, opened
 
 
-def blob_rows(contents: Iterable[tuple[str, bytes]]) -> pa.Table:
-    return TABLES["blobs"].from_tuples(
-        [
-            (digest, chunk, data[start : start + ROW_GROUP_BYTES])
-            for digest, data in contents
-            for chunk, start in enumerate(range(0, len(data), ROW_GROUP_BYTES))
-        ]
-    )
+def in_chunks(data: bytes) -> Iterator[bytes]:
+    return (data[start : start + ROW_GROUP_BYTES] for start in range(0, len(data), ROW_GROUP_BYTES))
+
+
+class _Joined(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._left = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._left = self._left or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._left))
+        buffer[:size], self._left = self._left[:size], self._left[size:]
+        return size
+
+
+def as_file(chunks: Iterator[bytes]) -> "io.BufferedReader[io.RawIOBase]":
+    return io.BufferedReader(_Joined(chunks), 1 << 16)
 
 
 class BlobReader:
@@ -32,13 +47,22 @@ class BlobReader:
         self._group = lru_cache(maxsize=8)(self._read_group)
 
     def read(self, digest: str) -> bytes:
-        if digest == EMPTY_DIGEST:
-            return b""
-        chunks = self._places.get(digest, {})
-        data = b"".join(self._group(segment, group)[row].as_py() for _, (segment, group, row) in sorted(chunks.items()))
-        if digest_of(data) != digest:
-            raise StoreError(f"{self._folder.path} has lost the file with SHA-256 {digest}. Restore it from a backup.")
-        return data
+        return b"".join(self.chunks(digest))
+
+    def position(self, digest: str) -> tuple[int, int, int]:
+        """Blobs read in this order decompress each row group once."""
+        return self._places.get(digest, {}).get(0, (0, 0, 0))
+
+    def chunks(self, digest: str) -> Iterator[bytes]:
+        """Raises after the last one if they are not the file."""
+        seen = hashlib.sha256()
+        for _, (segment, group, row) in sorted(self._places.get(digest, {}).items()) if digest != EMPTY_DIGEST else ():
+            seen.update(chunk := self._group(segment, group)[row].as_py())
+            yield chunk
+        if seen.hexdigest() != digest:
+            raise StoreError(
+                f"{self._folder.path} has lost the file with SHA-256 {digest}. Ingest it again, or merge a backup."
+            )
 
     @cached_property
     def _places(self) -> dict[str, dict[int, tuple[int, int, int]]]:

@@ -1,12 +1,13 @@
 """Merging the small segments that many small commits leave, so that reading stays quick."""
 
+from collections.abc import Iterator
 from datetime import timedelta
 
 import pyarrow as pa
 
 from rejudge.store.folder import Folder
 from rejudge.store.log import FORMAT, Commit, Segment, Snapshot, commits_after, try_append
-from rejudge.store.segments import by_shape, opened, rewrite_segments
+from rejudge.store.segments import by_shape, read_segment, rewrite_segments
 
 COMPACT_EVERY = 16
 SMALL_BYTES = 1 << 20
@@ -18,16 +19,13 @@ def compact_if_due(folder: Folder, snapshot: Snapshot) -> Snapshot:
     # One place before a multiple, so that the compaction itself is the commit that a checkpoint follows.
     if (snapshot.number + 1) % COMPACT_EVERY:
         return snapshot
-    for path, when in snapshot.replaced.items():
-        if snapshot.next_time() - when > READERS_FINISH_WITHIN:
-            folder.delete(path)
-    alike = (same for segments in snapshot.segments.values() for same in by_shape(segments).values())
-    groups = [group for segments in alike if len(group := _small(segments)) >= 4]
+    delete_replaced(folder, snapshot)
+    groups = [group for group in groups_to_merge(snapshot, SMALL_BYTES, MERGED_BYTES) if len(group) >= 4]
     if not groups:
         return snapshot
-    merged = [_merge(folder, group) for group in groups]
+    merged = [merge_group(folder, group) for group in groups]
     replaced = [segment.path for group in groups for segment in group]
-    while not snapshot.replaced.keys() & replaced:
+    while not snapshot.replaced.keys() & {*replaced, *(segment.path for segment in merged)}:
         if done := try_append(folder, snapshot, Commit(FORMAT, snapshot.next_time(), "compact", merged, replaced)):
             return done
         snapshot = snapshot.after(commits_after(folder, snapshot.number))
@@ -36,13 +34,24 @@ def compact_if_due(folder: Folder, snapshot: Snapshot) -> Snapshot:
     return snapshot
 
 
-def _small(segments: list[Segment]) -> list[Segment]:
-    return [segment for segment in segments if segment.unpacked_bytes < SMALL_BYTES][: MERGED_BYTES // SMALL_BYTES]
+def delete_replaced(folder: Folder, snapshot: Snapshot, at_once: bool = False) -> None:
+    for path, when in snapshot.replaced.items():
+        if at_once or snapshot.next_time() - when > READERS_FINISH_WITHIN:
+            folder.delete(path)
 
 
-def _merge(folder: Folder, group: list[Segment]) -> Segment:
-    parts = []
-    for segment in group:
-        with opened(folder, segment) as file:
-            parts.append(file.read())
-    return rewrite_segments(folder, group, pa.concat_tables(parts))
+def groups_to_merge(snapshot: Snapshot, small_bytes: int, merged_bytes: int) -> Iterator[list[Segment]]:
+    for segments in snapshot.segments.values():
+        for alike in by_shape(segments).values():
+            group: list[Segment] = []
+            size = 0
+            for segment in (one for one in alike if one.unpacked_bytes < small_bytes):
+                if (size := size + segment.unpacked_bytes) > merged_bytes:
+                    yield group
+                    group, size = [], segment.unpacked_bytes
+                group.append(segment)
+            yield group
+
+
+def merge_group(folder: Folder, group: list[Segment]) -> Segment:
+    return rewrite_segments(folder, group, pa.concat_tables(read_segment(folder, segment) for segment in group))

@@ -2,21 +2,31 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 import duckdb
 import pyarrow as pa
 
 from rejudge.errors import QueryError, StoreError
-from rejudge.schemas.tables import TABLES
+from rejudge.schemas.tables import PROJECTIONS, TABLES
 from rejudge.store.compaction import compact_if_due
 from rejudge.store.folder import Folder
 from rejudge.store.guard import UserQuery, Vetted, run_vetted, vet
 from rejudge.store.log import FORMAT, Commit, Segment, checkpoint_if_due, commits_after, read_snapshot, try_append
-from rejudge.store.segments import by_shape, current_shape, first_damaged, holding, stamped, write_segment
+from rejudge.store.segments import (
+    OVERTAKEN,
+    OvertakenError,
+    by_shape,
+    current_shape,
+    fault_of,
+    holding,
+    stamped,
+    unreadable,
+    write_segment,
+)
 from rejudge.store.views import PUBLIC_VIEWS, expand, no_rows, quoted
 from rejudge.workers import worker_count
 
@@ -36,7 +46,7 @@ class Scope:
 WHOLE_STORE = Scope()
 
 
-class _ConflictError(Exception):
+class ConflictError(Exception):
     """Another writer changed a table that the staged rows were worked out from."""
 
 
@@ -47,27 +57,33 @@ class Database:
         """Facts recorded later are out of sight, but for tombstones."""
         self.rehearsing = False
         """While true, staged rows stay staged: nothing is committed."""
+        self._holds = ExitStack()
+        self._holds.enter_context(folder.in_use())
+        self._prepared = False
         self.snapshot = read_snapshot(folder)
         self._staged: dict[str, pa.Table] = {}
         self._written: list[Segment] = []
+        self._removed: set[str] = set()
+        self._erases = False
         self._connection = duckdb.connect(
             config={"autoload_known_extensions": False, "python_enable_replacements": False, "temp_directory": ""}
         )
         self._connection.execute(
-            f"SET allowed_directories = [{quoted(str(folder.path / 'segments'))}]; SET parquet_metadata_cache = true;"
+            f"SET allowed_directories = [{quoted(folder.location('segments'))}]; SET parquet_metadata_cache = true;"
             "SET enable_progress_bar = false; SET enable_external_access = false; SET lock_configuration = true"
         )
 
-    def __enter__(self) -> "Database":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._connection.close()
-        for segment in self._written:
-            self.folder.delete(segment.path)
+        self._holds.close()
+        self.unstage_segments()
 
     def segments(self, table: str) -> list[Segment]:
-        return [*self.snapshot.segments.get(table, ()), *(one for one in self._written if one.table == table)]
+        stored = (one for one in self.snapshot.segments.get(table, ()) if one.path not in self._removed)
+        return [*stored, *(one for one in self._written if one.table == table)]
 
     def has_rows(self, table: str) -> bool:
         return table in self._staged or bool(self.segments(table))
@@ -86,6 +102,17 @@ class Database:
     def arrow(self, sql: str, **parameters: Any) -> pa.Table:
         with self._store_errors():
             return self._connection.sql(self._expand(sql), params=parameters or None).to_arrow_table()
+
+    def batches(self, sql: str, rows: int) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        """For a result that need not fit in memory. The next query ends it."""
+        with self._store_errors():
+            reader = self._connection.sql(self._expand(sql)).to_arrow_reader(rows)
+
+        def read() -> Iterator[pa.RecordBatch]:
+            with self._store_errors():
+                yield from reader
+
+        return reader.schema, read()
 
     def keep(self, name: str, sql: str, **parameters: Any) -> None:
         """Hold a query's result as a table in memory."""
@@ -137,6 +164,13 @@ class Database:
 
     # Writing.
 
+    def prepare(self) -> None:
+        """Make the store's folder, if need be."""
+        if not self._prepared:
+            self.folder.prepare()
+            self._holds.enter_context(self.folder.in_use())
+            self._prepared = True
+
     def stage(self, table: str, rows: pa.Table) -> None:
         """Add rows for the next commit. This connection's views show them at once; nobody else's do."""
         if not rows.num_rows:
@@ -149,41 +183,57 @@ class Database:
         """Add segments that a worker has written."""
         self._written.extend(segments)
 
+    def unstage_segments(self) -> None:
+        while self._written:
+            self.folder.delete(self._written.pop().path)
+
     def stage_now(self, table: str, rows: pa.Table) -> None:
         """Add rows that hold whatever other writers do, so that deciding again does not drop them."""
+        self.prepare()
         self._written.append(write_segment(self.folder, table, stamped(rows, self.snapshot.next_time())))
 
     def commit(self, action: str, depends_on: Collection[str] = ()) -> None:
-        if self.rehearsing or not (self._staged or self._written):
+        if self.rehearsing or not (self._staged or self._written or self._removed):
             return
-        self.folder.prepare()
-        now = self.snapshot.next_time()
-        own = [write_segment(self.folder, table, stamped(rows, now)) for table, rows in self._staged.items()]
-        self._staged = {}
-        # From here on they may be committed, however this call ends, so they are no longer ours to delete.
-        written, self._written = self._written, []
-        commit = Commit(FORMAT, now, action, [*written, *own])
-        while not (committed := try_append(self.folder, self.snapshot, commit)):
+        self.prepare()
+        now, lasting = self.snapshot.next_time(), len(self._written)
+        staged, self._staged = self._staged, {}
+        for table, rows in staged.items():
+            self._written.append(write_segment(self.folder, table, stamped(rows, now)))
+        commit = Commit(FORMAT, now, action, self._written, sorted(self._removed), self._erases)
+        while not self._append(commit):
             missed = commits_after(self.folder, self.snapshot.number)
             self.snapshot = self.snapshot.after(missed)
-            if any(one.table in depends_on for other in missed if not other.remove for one in other.add):
-                for segment in own:
-                    self.folder.delete(segment.path)
-                self._written = written
-                raise _ConflictError
-        self.snapshot = committed
+            if _overtakes(missed, commit):
+                raise OvertakenError(OVERTAKEN)
+            if any(one.table in depends_on for other in missed if other.action != "compact" for one in other.add):
+                while len(self._written) > lasting:
+                    self.folder.delete(self._written.pop().path)
+                raise ConflictError
+        self._removed, self._erases = set(), False
         # The commit stands whether or not upkeep finds room on the disk.
-        with suppress(OSError):
+        with suppress(OSError, StoreError):
             checkpoint_if_due(self.folder, self.snapshot)
             if (compacted := compact_if_due(self.folder, self.snapshot)) is not self.snapshot:
                 self.snapshot = compacted
                 checkpoint_if_due(self.folder, compacted)
 
+    def _append(self, commit: Commit) -> bool:
+        # However this ends, the segments may be committed, and are ours to delete only if they surely are not.
+        self._written = []
+        try:
+            committed = try_append(self.folder, self.snapshot, commit)
+        except OSError:
+            self._written = [] if commits_after(self.folder, self.snapshot.number) else commit.add
+            raise
+        self.snapshot, self._written = (committed, []) if committed else (self.snapshot, commit.add)
+        return committed is not None
+
     def commit_decided(self, action: str, decide: Callable[[], None], depends_on: Collection[str]) -> None:
         """Commit what `decide` stages, deciding again whenever another writer changes `depends_on` first."""
         while True:
             decide()
-            with suppress(_ConflictError):
+            with suppress(ConflictError):
                 return self.commit(action, depends_on)
 
     def _expand(self, sql: str, scope: Scope = WHOLE_STORE) -> str:
@@ -194,12 +244,20 @@ class Database:
         if scope.reading_ids is not None:
             segments = holding(segments, scope.reading_ids)
         parts = [f"FROM staged_{table}"] if table in self._staged else []
+        # The other projections are seen only through their reading.
+        timeless = table == "tombstones" or (table in PROJECTIONS and table != "readings")
+        until = f" WHERE recorded_at <= '{self.as_of}'" if self.as_of and not timeless else ""
+        return self._scan(table, segments, parts, until)
+
+    def _scan(
+        self, table: str, segments: Sequence[Segment], more: Sequence[str] = (), until: str = "", options: str = ""
+    ) -> str:
         # One scan for each shape, since DuckDB's union_by_name would open every file to plan a query.
         shapes = by_shape(segments)
+        parts = list(more)
         for alike in shapes.values():
-            paths = ", ".join(quoted(f"{self.folder.path}/{segment.path}") for segment in alike)
-            parts.append(f"FROM read_parquet([{paths}], hive_partitioning = false)")
-        until = f" WHERE recorded_at <= '{self.as_of}'" if self.as_of and table != "tombstones" else ""
+            paths = ", ".join(quoted(self.folder.location(segment.path)) for segment in alike)
+            parts.append(f"FROM read_parquet([{paths}], hive_partitioning = false{options})")
         # The empty table supplies, as nulls, the columns that were added after a segment was written.
         every_column = [] if shapes.keys() == {current_shape(table)} else [no_rows(table)]
         return " UNION ALL BY NAME ".join([*every_column, *(part + until for part in parts)])
@@ -209,6 +267,15 @@ class Database:
         try:
             yield
         except (duckdb.Error, OSError) as error:
-            if damaged := first_damaged(self.folder, self.snapshot):
-                raise StoreError(f"{damaged} is missing or damaged. Restore it from a backup.") from error
+            for segment in (*self.snapshot.every_segment(), *self._written):
+                if segment.path not in self._removed and (fault := fault_of(self.folder, segment)):
+                    raise unreadable(self.folder, segment, fault) from error
             raise
+
+
+def _overtakes(missed: Sequence[Commit], commit: Commit) -> bool:
+    """Whether another writer erased facts, or took in or removed a file that this commit names."""
+    own = {*commit.remove, *(segment.path for segment in commit.add)}
+    return any(
+        other.erases or not own.isdisjoint([*other.remove, *(one.path for one in other.add)]) for other in missed
+    )

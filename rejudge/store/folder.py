@@ -1,9 +1,13 @@
 """The store's folder: where it is, and the few file operations that everything else is built on."""
 
+import fcntl
 import os
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from rejudge.errors import StoreError
 
@@ -20,6 +24,13 @@ def nearest_holding(start: Path, name: str) -> Path | None:
 def new_token() -> str:
     """A unique name that sorts by time."""
     return f"{time.time_ns() // 1_000_000:011x}{os.urandom(6).hex()}"
+
+
+class Entry(NamedTuple):
+    name: str
+    """From the store's folder."""
+    size: int
+    modified: float
 
 
 @dataclass(frozen=True)
@@ -47,12 +58,12 @@ class Folder:
         if not self.exists and set(self.names(".")) - {*_SUBFOLDERS, ".gitignore", ".DS_Store"}:
             raise StoreError(f"{self.path} holds other files, and no store. Give --store a new or empty folder.")
 
-    def prepare(self) -> None:
+    def prepare(self, *more_subfolders: str) -> None:
         if not self.exists:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.chmod(0o700)
             (self.path / ".gitignore").write_text("*\n")
-        for name in _SUBFOLDERS:
+        for name in (*_SUBFOLDERS, *more_subfolders):
             (self.path / name).mkdir(mode=0o700, exist_ok=True)
 
     def names(self, subfolder: str) -> list[str]:
@@ -60,6 +71,18 @@ class Folder:
             return os.listdir(self.path / subfolder)
         except FileNotFoundError:
             return []
+
+    def entries(self, subfolder: str) -> list[Entry]:
+        found = []
+        for name in self.names(subfolder):
+            with suppress(FileNotFoundError):
+                status = os.lstat(self.path / subfolder / name)
+                found.append(Entry(f"{subfolder}/{name}", status.st_size, status.st_mtime))
+        return found
+
+    def location(self, name: str) -> str:
+        """What DuckDB and Arrow open."""
+        return f"{self.path}/{name}"
 
     def read(self, name: str) -> bytes:
         return (self.path / name).read_bytes()
@@ -98,3 +121,25 @@ class Folder:
 
     def delete(self, name: str) -> None:
         (self.path / name).unlink(missing_ok=True)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Tells `is_idle` of this command, which waits for no other."""
+        with self._locked(fcntl.LOCK_SH):
+            yield
+
+    def is_idle(self) -> bool:
+        """Whether no command has the store open. False where that cannot be known."""
+        with self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB) as locked:
+            return locked
+
+    @contextmanager
+    def _locked(self, how: int) -> Iterator[bool]:
+        with ExitStack() as closing:
+            locked = False
+            with suppress(OSError):
+                descriptor = os.open(self.path / "segments", os.O_RDONLY)
+                closing.callback(os.close, descriptor)
+                fcntl.flock(descriptor, how)
+                locked = True
+            yield locked

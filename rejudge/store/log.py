@@ -15,11 +15,12 @@ FORMAT = 2
 CHECKPOINT_EVERY = 32
 _ENTRY_NAME = re.compile(r"\d{12}\.json")
 # A store may come from elsewhere, so its log must not be able to name a file outside it.
-SegmentPath = Annotated[str, msgspec.Meta(pattern=r"^segments/\w[\w-]*\.parquet\Z")]
+SEGMENT_PATH = r"^segments/\w[\w-]*\.parquet\Z"
+SegmentPath = Annotated[str, msgspec.Meta(pattern=SEGMENT_PATH)]
 
 
 class Segment(msgspec.Struct, frozen=True, omit_defaults=True):
-    table: str
+    table: Annotated[str, msgspec.Meta(pattern=r"^\w+\Z")]
     path: SegmentPath
     rows: int
     bytes: int
@@ -38,6 +39,8 @@ class Commit(msgspec.Struct, frozen=True):
     action: str
     add: list[Segment]
     remove: list[SegmentPath] = []
+    erases: bool = False
+    """Facts leave the store with it, so whatever a running command has worked out may no longer hold."""
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -49,6 +52,9 @@ class Snapshot(msgspec.Struct, frozen=True):
     segments: dict[str, list[Segment]] = {}
     replaced: dict[SegmentPath, datetime] = {}
     """Segments that compaction replaced, and when. Their files stay for readers that are still running."""
+
+    def every_segment(self) -> list[Segment]:
+        return [segment for segments in self.segments.values() for segment in segments]
 
     def next_time(self) -> datetime:
         """Now, but after the last commit even if this machine's clock is behind its writer's."""
@@ -109,6 +115,11 @@ def read_snapshot(folder: Folder) -> Snapshot:
     return base.after(commits_after(folder, base.number))
 
 
+def replayed(folder: Folder, number: int) -> Snapshot:
+    """The store as of a commit, from the log alone."""
+    return Snapshot().after([_read(folder, _name("log", one), Commit) for one in range(1, number + 1)])
+
+
 def try_append(folder: Folder, snapshot: Snapshot, commit: Commit) -> Snapshot | None:
     """Put `commit` straight after `snapshot`. None if another writer took that place first."""
     folder.sync("segments")
@@ -120,7 +131,8 @@ def try_append(folder: Folder, snapshot: Snapshot, commit: Commit) -> Snapshot |
 def checkpoint_if_due(folder: Folder, snapshot: Snapshot) -> None:
     if snapshot.number % CHECKPOINT_EVERY:
         return
-    kept = {path: when for path, when in snapshot.replaced.items() if (folder.path / path).exists()}
+    present = {f"segments/{name}" for name in folder.names("segments")}
+    kept = {path: when for path, when in snapshot.replaced.items() if path in present}
     checkpoint = msgspec.structs.replace(snapshot, replaced=kept)
     folder.create(_name("checkpoints", snapshot.number), msgspec.json.encode(checkpoint))
     for number in _numbers(folder, "checkpoints")[:-2]:

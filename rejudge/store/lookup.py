@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rejudge.errors import RejudgeError, nearest
 from rejudge.store.database import Database
 
-_SHORTEST_ID = 4
+SHORTEST_ID = 4
 
 
 class _Row(NamedTuple):
@@ -34,7 +34,7 @@ class RunFinder:
         if named := self._by_name.get(wanted):
             matches = [row for row in named if row.experiment == named[0].experiment]
         else:
-            start = wanted.lower() if len(wanted) >= _SHORTEST_ID else "~"
+            start = wanted.lower() if len(wanted) >= SHORTEST_ID else "~"
             first = bisect_left(self._ids, start)
             ids = takewhile(lambda id: id.startswith(start), self._ids[first : first + 20])
             matches = [self._by_name[id][0] for id in ids]

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,9 +13,14 @@ from rejudge.digests import digest_of, id_of
 from rejudge.errors import StoreError
 from rejudge.schemas.tables import PROJECTIONS, TABLES, TIME
 from rejudge.store.folder import Folder, new_token
-from rejudge.store.log import Segment, Snapshot
+from rejudge.store.log import Segment, read_snapshot
 
 ROW_GROUP_BYTES = 4 << 20
+OVERTAKEN = "`rejudge store` removed files that this command was using. The store is whole: run the command again."
+
+
+class OvertakenError(StoreError):
+    pass
 
 
 def stamped(rows: pa.Table, when: datetime) -> pa.Table:
@@ -35,6 +39,10 @@ def by_shape(segments: Iterable[Segment]) -> dict[str | None, list[Segment]]:
     return groups
 
 
+def new_path(table: str) -> str:
+    return f"segments/{table}-{new_token()}.parquet"
+
+
 def write_segment(folder: Folder, table: str, rows: pa.Table, span: tuple[str, str] | None = None) -> Segment:
     """Write stamped rows to the disk. Readers see them once a commit names the segment."""
     return _write(folder, table, rows, span or (None, None), current_shape(table))
@@ -42,8 +50,8 @@ def write_segment(folder: Folder, table: str, rows: pa.Table, span: tuple[str, s
 
 def rewrite_segments(folder: Folder, originals: Sequence[Segment], rows: pa.Table) -> Segment:
     """Write rows that were read from segments of one shape, which another version of rejudge may have given them."""
-    ends = [end for segment in originals for end in (segment.low, segment.high) if end]
-    span = min(ends, default=None), max(ends, default=None)
+    ends = [end or "" for segment in originals for end in (segment.low, segment.high)]
+    span = (min(ends), max(ends)) if all(ends) else (None, None)
     return _write(folder, originals[0].table, rows, span, originals[0].shape)
 
 
@@ -63,7 +71,7 @@ def _write(folder: Folder, table: str, rows: pa.Table, span: Sequence[str | None
         store_schema=False,
     )
     data = memoryview(sink.getvalue())
-    path = f"segments/{table}-{new_token()}.parquet"
+    path = new_path(table)
     folder.write(path, data)
     return Segment(table, path, rows.num_rows, len(data), rows.nbytes, digest_of(data), span[0], span[1], shape)
 
@@ -71,10 +79,40 @@ def _write(folder: Folder, table: str, rows: pa.Table, span: Sequence[str | None
 @contextmanager
 def opened(folder: Folder, segment: Segment) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(folder.path / segment.path, page_checksum_verification=True) as file:
+        with pq.ParquetFile(folder.location(segment.path), page_checksum_verification=True) as file:
             yield file
     except (OSError, pa.ArrowInvalid) as error:
-        raise StoreError(f"{folder.path / segment.path} cannot be read ({error}). Restore it from a backup.") from None
+        raise unreadable(folder, segment, fault_of(folder, segment) or f"cannot be read ({error})") from None
+
+
+def read_segment(folder: Folder, segment: Segment) -> pa.Table:
+    """For rewriting, where damage that went unseen would get a good checksum."""
+    return pq.ParquetFile(pa.BufferReader(checked_bytes(folder, segment))).read()
+
+
+def checked_bytes(folder: Folder, segment: Segment) -> bytes:
+    data, fault = _checked(folder, segment)
+    if fault:
+        raise unreadable(folder, segment, fault)
+    return data
+
+
+def fault_of(folder: Folder, segment: Segment) -> str | None:
+    return _checked(folder, segment)[1]
+
+
+def _checked(folder: Folder, segment: Segment) -> tuple[bytes, str | None]:
+    try:
+        data = folder.read(segment.path)
+    except FileNotFoundError:
+        return b"", "is missing"
+    return data, None if digest_of(data) == segment.sha256 else "is damaged"
+
+
+def unreadable(folder: Folder, segment: Segment, fault: str) -> StoreError:
+    if fault == "is missing" and segment not in read_snapshot(folder).every_segment():
+        return OvertakenError(OVERTAKEN)
+    return StoreError(f"{folder.location(segment.path)} {fault}. To see what that affects: rejudge store verify")
 
 
 def holding(segments: Iterable[Segment], reading_ids: Sequence[str]) -> list[Segment]:
@@ -87,13 +125,3 @@ def holding(segments: Iterable[Segment], reading_ids: Sequence[str]) -> list[Seg
         return first < len(reading_ids) and reading_ids[first] <= segment.high
 
     return [segment for segment in segments if may_hold(segment)]
-
-
-def first_damaged(folder: Folder, snapshot: Snapshot) -> Path | None:
-    """Reads every segment, so it is for explaining a failure."""
-    for segments in snapshot.segments.values():
-        for segment in segments:
-            path = folder.path / segment.path
-            if not path.exists() or digest_of(folder.read(segment.path)) != segment.sha256:
-                return path
-    return None

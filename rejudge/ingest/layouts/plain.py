@@ -1,28 +1,25 @@
 """A folder of traces in no known layout. Each trace's path is its case."""
 
 import os
-from pathlib import Path
 
 from rejudge.ingest.found import File, FoundExperiment, FoundRun, LeftOut
 from rejudge.ingest.layouts.run_folder import TRACE_NAMES, lost_its_trace, role_of, run_in, trace_name
 from rejudge.ingest.layouts.tree import Tree, storable
 from rejudge.ingest.readers import recognise
+from rejudge.ingest.sources import ARCHIVE, UnreadableError, file_chunks, unpacked_name
 
 LINE_SUFFIXES = (".jsonl", ".ndjson")
 _TRACE_SUFFIXES = (*LINE_SUFFIXES, ".json", ".log", ".txt", ".eval", ".traj")
-_PACKED = (".gz", ".zst", ".bz2", ".xz", ".zip")
-_HEAD_BYTES = 1 << 20
 
 
 def may_be_trace(name: str) -> bool:
-    return name.lower().endswith(_TRACE_SUFFIXES)
+    return unpacked_name(name.lower()).endswith(_TRACE_SUFFIXES)
 
 
 def holds_trace(location: str) -> bool:
     try:
-        with Path(location).open("rb") as file:
-            return recognise(file.read(_HEAD_BYTES)) is not None
-    except OSError:
+        return recognise(next(file_chunks(location, True), b"")) is not None
+    except (OSError, UnreadableError):
         return False
 
 
@@ -49,17 +46,22 @@ def add_loose_files(experiment: FoundExperiment, tree: Tree, prefix: str) -> Non
     for name, cause in tree.refused.items():
         if may_be_trace(name) or not os.path.splitext(name)[1] or os.path.isdir(f"{tree.location}/{name}"):
             experiment.left_out.append(LeftOut(os.path.normpath(prefix + name), cause))
-    for name in tree.files:
-        stem, suffix = os.path.splitext(name.lower())
-        if suffix in _PACKED and stem.endswith(LINE_SUFFIXES):
-            experiment.left_out.append(LeftOut(prefix + name, "is compressed: unpack it"))
-    experiment.runs += [
-        loose_run(prefix + name, location) for name, location in tree.files.items() if may_be_trace(name)
-    ]
+    for name, location in tree.files.items():
+        if (unpacked := unpacked_name(name)) != name and unpacked in tree.files:
+            experiment.notes.append(f"Passed over {storable(location)}, since {unpacked} lies beside it.")
+        elif may_be_trace(name):
+            experiment.runs.append(loose_run(prefix + name, location))
+        elif archive := ARCHIVE.search(name):
+            # Beside traces it may be a backup of them, and its runs would then count twice.
+            cause = "is an archive: give it as a path of its own"
+            if name.lower()[: archive.start()].endswith(LINE_SUFFIXES):
+                experiment.left_out.append(LeftOut(prefix + name, cause))
+            else:
+                experiment.notes.append(f"{storable(location)} {cause}, if it holds runs.")
 
 
 def loose_run(slot: str, location: str) -> FoundRun:
     folder, name = os.path.split(slot)
     named = name in TRACE_NAMES
-    case_id = folder if named and folder else os.path.splitext(slot)[0]
+    case_id = folder if named and folder else os.path.splitext(unpacked_name(slot))[0]
     return FoundRun(slot, storable(location), File(name, location, "trace"), case_id, expected=named)

@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from itertools import islice
 from typing import Any, NamedTuple
@@ -17,11 +17,13 @@ from rejudge.ingest.session import Session
 
 RECORDS_TO_RECOGNISE = 100
 ZIP_MARK = b"PK\3\4"
+Source = bytes | Callable[[], Iterator[bytes]]
+"""A trace's bytes or, for a large one, a way to read it in blocks of whole lines."""
 
 
 @dataclass(frozen=True)
 class Trace:
-    data: bytes
+    source: Source
     companions: Mapping[str, bytes]
     """Subagents' files, by their path from the run's folder."""
     one_run: bool
@@ -30,10 +32,18 @@ class Trace:
     copied_until: str | None = None
     """The id of the last record that a resume or fork copied from another run's trace."""
 
+    @cached_property
+    def data(self) -> bytes:
+        """All of it at once. `records` needs far less memory for a large trace."""
+        return self.source if isinstance(self.source, bytes) else b"".join(self.source())
+
     def records(self, decoder: RecordDecoder[Record], companion: str | None = None) -> Iterator[Record]:
         """Of the trace itself, or of the companion with that path."""
         damage = self.damage if companion is None else Damage(file=companion)
-        yield from decoder.decode(self.data if companion is None else self.companions[companion], damage)
+        source = self.source if companion is None else self.companions[companion]
+        yield from (
+            decoder.decode(source, damage) if isinstance(source, bytes) else decoder.decode_blocks(source(), damage)
+        )
         if companion is not None:
             self.damage.lines += damage.lines
             self.damage.first = self.damage.first or damage.first

@@ -1,0 +1,1 @@
+"""Looking after a store: one module for each `rejudge store` command."""

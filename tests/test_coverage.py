@@ -119,6 +119,15 @@ def test_a_repository_that_is_one_skill_gets_only_its_own_files_reads_from_elsew
     assert uses() == {"SKILL.md": "read", "forms.md": "read", "more/tables/SKILL.md": "read", "README.md": "never"}
 
 
+def test_the_outputs_of_ingested_runs_are_no_docs():
+    docs("answer.md", "runs/NOTES.md", "runs/night/cases/one/output/answer.md")
+    write("runs/night/cases/one/stdout.log", stream("one"))
+    write("runs/night/cases/one/run_result.json", '{"exit_code": 0}')
+    assert len(uses()) == 3
+    rejudge("ingest", "runs", status=0)
+    assert list(uses()) == ["answer.md", "runs/NOTES.md"]
+
+
 def test_a_tools_map_counts_reads_through_other_tools():
     docs("docs/a.md")
     write("rejudge.yaml", "tools: {read_page: path}")

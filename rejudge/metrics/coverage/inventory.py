@@ -37,6 +37,7 @@ class Inventory:
         """Where agents usually start: the checkout, of which `root` may be one folder."""
         self._keys = GitIgnoreSpec.from_lines(f"/{key}" for key in (applied.suite.key_paths if applied else ()))
         self._skills = {skill.path.removesuffix(SKILL_FILE): skill.name for skill in self.repository.skills}
+        self._outputs = _output_names(db, self.root)
         self.docs = [path for path in self.repository.docs if not self._is_test_data(path)]
 
     def keep(self, arguments: dict[str, Any]) -> None:
@@ -85,7 +86,10 @@ class Inventory:
         return next((folder for folder in _folders_of(path) if folder in self._skills), None)
 
     def _is_test_data(self, path: str) -> bool:
-        """Prompts, graders and fixtures are Markdown too. They are listed only once a run has used them."""
+        """Prompts, graders, fixtures and runs' outputs are Markdown too. They are listed only once a run used them."""
+        name = path.rpartition("/")[2]
+        if any((folder, name) in self._outputs for folder in _folders_of(path)):
+            return True
         within_skill = path[len(self._skill_folder(path) or "") :]
         is_fixture = re.search(r"(^|/)(fixtures|testdata)/", path)
         return bool(is_fixture or _TEST_DATA.match(within_skill)) or self._keys.match_file(path)
@@ -180,6 +184,18 @@ def keep_touches(db: Database, preloaded: list[str]) -> None:
         )
         SELECT run_id, seq, path, doc, op, by_folder FROM placed LEFT JOIN known USING (cwd, path)""",
         preloaded=preloaded,
+    )
+
+
+def _output_names(db: Database, root: Path) -> set[tuple[str, str]]:
+    """Each ingested folder below `root`, with the name of each file that its runs produced."""
+    return set(
+        db.rows(
+            """SELECT DISTINCT location[len($root) + 1:] || '/', split_part(path, '/', -1)
+            FROM live.experiment_facts e JOIN live.member_facts m USING (experiment_id)
+            JOIN live.artifacts a USING (run_id) WHERE location ^@ $root""",
+            root=f"{root}/",
+        )
     )
 
 

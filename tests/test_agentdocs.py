@@ -195,6 +195,7 @@ def test_first_schema_files_give_way_to_seeded_ones_and_seeds_may_start_at_0():
 def test_folders_of_results_files_given_singly_and_added_judges():
     tie(folder="evals/monday")
     tie(folder="evals/tuesday")
+    write("evals/tuesday/stderr.log", "npm warn")
     result("a", E, 1, False, "evals/tuesday")
     rejudge("score", "evals", "--experiment", "tuesday", status=1)
     rejudge("score", "evals", *Path("evals/monday").iterdir(), status=0)

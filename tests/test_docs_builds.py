@@ -80,6 +80,7 @@ def test_a_damaged_summary_keeps_the_others_from_passing(damage):
     summary("good")
     write(bad := summary("bad"), damage(bad.read_text()))
     assert "bad/results/summary.json is not a readable summary" in rejudge("score", "out", status=3).err
+    rejudge("score", "out", "out/bad", "out/good", status=3)
 
 
 def test_builds_and_agent_runs_in_one_folder_are_two_experiments():

@@ -43,9 +43,7 @@ def dual_summary(findings: Findings) -> dict[str, Any] | None:
 
 
 def _arms(dual: Dual) -> list[str]:
-    return [
-        arm for arm in dict.fromkeys((dual.roles.candidate, *dual.roles.controls, *dual.groups)) if arm in dual.groups
-    ]
+    return list(dict.fromkeys((dual.roles.candidate, *dual.roles.controls, *dual.groups)))
 
 
 def by_task(findings: Findings) -> Iterator[Block]:

@@ -37,12 +37,11 @@ class Finder:
         self._given = [scan(location, self._store) for location in locations if os.path.isdir(location)]
         for tree in self._given:
             self._add_folder(tree)
-            self._add_builds(tree.location)
         for location in locations:
             if not os.path.isdir(location):
                 self._add_file(location)
         if self._builds:
-            self._add_builds(os.path.commonpath(list(map(os.path.dirname, self._builds))))
+            self._add_builds()
         self._found += filter(None, (agentdocs.claim(tree, partial=True) for tree in self._results.values()))
         if self._singles:
             self._add_singles()
@@ -63,7 +62,7 @@ class Finder:
             self._found += self._pattern.claim(tree)
         elif known := self._claim(tree):
             self._found.append(known)
-        elif plain.is_run_folder(tree):
+        elif _is_run_folder(tree):
             self._singles.append(tree)
         else:
             self._add_plain(tree)
@@ -78,7 +77,7 @@ class Finder:
             for name, child in reversed(tree.folders.items()):
                 if known := self._claim(child):
                     self._found.insert(others, known)
-                elif plain.is_run_folder(child):
+                elif _is_run_folder(child):
                     plain.add_run_folder(experiment, child, prefix + name)
                 elif storable(child.location) in self._stored_locations:
                     self._add_plain(child)
@@ -98,14 +97,16 @@ class Finder:
         files, refused = ({key: one[key] for key in one if key not in taken} for one in (tree.files, tree.refused))
         return replace(tree, files=files, refused=refused)
 
-    def _add_builds(self, root: str) -> None:
-        """All that one path holds are one experiment, so that every target is gated."""
-        if self._builds:
-            name = storable(os.path.basename(root))
-            name += "-builds" * any(one.runner and one.name == name for one in self._found)
-            files = {storable(os.path.relpath(at, root)): at for at in self._builds}
-            self._found.append(docs_builds.experiment_of(name, root, files))
-            self._builds = []
+    def _add_builds(self) -> None:
+        """They are one experiment, so that every target is gated."""
+        folders = [tree.location for tree in self._given]
+        root = os.path.commonpath(
+            [next((one for one in folders if at.startswith(f"{one}/")), os.path.dirname(at)) for at in self._builds]
+        )
+        name = storable(os.path.basename(root))
+        name += "-builds" * any(one.runner and one.name == name for one in self._found)
+        files = {storable(os.path.relpath(at, root)): at for at in self._builds}
+        self._found.append(docs_builds.experiment_of(name, root, files))
 
     def _add_file(self, location: str) -> None:
         """A file brings its subagents, but not what lies beside it: that folder was not asked for."""
@@ -149,6 +150,11 @@ class Finder:
                     run.files = [File(f"subagents/{path}", at, "subagent") for path, at in listed]
                 experiment.runs.append(run)
         self._found.append(experiment)
+
+
+def _is_run_folder(tree: Tree) -> bool:
+    """A stderr.log beside AgentDocs' results is its runner's."""
+    return plain.is_run_folder(tree) and not any(map(agentdocs.is_own, tree.files))
 
 
 def _place_of(file: str) -> str:

@@ -16,6 +16,14 @@ JudgeCheck = Callable[[Judge], Iterable[tuple[Place, str, int | None]]]
 """Gives each fault's place in the judge's definition, its message, and its line within a block of code."""
 
 
+class SuiteError(RejudgeError):
+    """All that is wrong with one file. Only the errors are its message."""
+
+    def __init__(self, errors: list[str], warnings: list[str]) -> None:
+        super().__init__("\n".join(errors))
+        self.errors, self.warnings = errors, warnings
+
+
 class Problems:
     def __init__(self, file: YamlFile) -> None:
         self._file = file
@@ -52,7 +60,7 @@ class Problems:
 
     def raise_errors(self) -> None:
         if self._errors:
-            raise RejudgeError("\n".join(self._errors))
+            raise SuiteError(self._errors, self.warnings)
 
 
 def _without_empty(block: Any) -> Any:

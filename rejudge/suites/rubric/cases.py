@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from rejudge.errors import RejudgeError, nearest
 from rejudge.schemas.suite import Case
+from rejudge.suites.problems import SuiteError
 from rejudge.suites.rubric.fields import Fields
-from rejudge.suites.rubric.files import case_of
+from rejudge.suites.rubric.files import case_of, place_in
 from rejudge.wording import some
 
 _UNSEEN = ("id", "annotations", "description", "note", "notes", "comment", "tags")
@@ -20,6 +22,7 @@ def cases_in(written: dict[str, Any], fields: Fields, name: str) -> dict[str, Ca
         raise RejudgeError(f'{name}: there are no cases. It should be {{"cases": [{{"id": ...}}, ...]}}.')
     cases: dict[str, Case] = {}
     faults: dict[str, list[str]] = {}
+    first: dict[str, int] = {}
     reader = _Reader(fields)
     for number, one in enumerate(listed, 1):
         has_id = isinstance(one.get("id"), str | int) and one["id"] != ""
@@ -28,8 +31,10 @@ def cases_in(written: dict[str, Any], fields: Fields, name: str) -> dict[str, Ca
         cases[id] = reader.read(one, own)
         for fault in own:
             faults.setdefault(fault, []).append(id)
+            first.setdefault(fault, number - 1)
     if faults:
-        raise RejudgeError("\n".join(f"{name}: case {some(ids, 2)}: {fault}" for fault, ids in faults.items()))
+        places = {fault: place_in(Path(name), ["cases", index]) for fault, index in first.items()}
+        raise SuiteError([f"{places[fault]}: case {some(ids, 2)}: {fault}" for fault, ids in faults.items()], [])
     return cases
 
 

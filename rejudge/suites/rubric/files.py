@@ -9,6 +9,7 @@ import msgspec
 from rejudge.digests import id_of
 from rejudge.errors import RejudgeError
 from rejudge.schemas.suite import Case, CaseSource
+from rejudge.yaml_file import Place, YamlFile
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -20,6 +21,14 @@ def read_json(path: Path) -> dict[str, Any]:
         raise RejudgeError(f"{path}:{error.lineno}: not valid JSON: {error.msg}.") from None
     except (OSError, ValueError, RecursionError) as error:
         raise RejudgeError(f"{path}: cannot be read as a JSON object: {error}.") from None
+
+
+def place_in(path: Path, place: Place) -> str:
+    """`file:line`. Nearly all JSON is YAML, whose parser keeps lines."""
+    try:
+        return YamlFile(path.read_text("utf-8-sig").expandtabs(), str(path)).where(place)
+    except RejudgeError:
+        return str(path)
 
 
 def case_of(input: dict[str, Any], annotations: dict[str, Any]) -> Case:

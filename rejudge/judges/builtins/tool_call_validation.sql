@@ -8,8 +8,8 @@ WITH captured AS (
         CASE WHEN denied THEN 'was denied' WHEN is_error THEN 'failed' ELSE 'got no result' END AS fate
     FROM tool_calls
     WHERE agent_id IS NULL AND tool IN (
-        SELECT tool FROM (SELECT DISTINCT tool FROM tool_calls), unnest($tools::VARCHAR[]) AS wanted(part)
-        WHERE contains(tool, part)
+        SELECT tool FROM (SELECT DISTINCT tool, common_tool FROM tool_calls), unnest($tools::VARCHAR[]) AS wanted(part)
+        WHERE contains(tool, part) OR common_tool = part
     )
 ), per_run AS (
     SELECT run_id, count(*) AS calls, count(*) FILTER (bad) AS bad_calls,

@@ -74,7 +74,9 @@ class Transcript(StreamReader):
 
     def _note_place(self, entry: Entry) -> None:
         session = self.session
-        session.cwd, session.branch = session.cwd or entry.cwd, session.branch or entry.branch or None
+        session.cwd = session.cwd or entry.cwd
+        if session.branch is None and entry.branch not in ("", "HEAD"):
+            session.branch = entry.branch
         if entry.worktree:
             session.worktrees += filter(None, (entry.worktree.original_cwd, entry.worktree.worktree_path))
             session.project = project_name(entry.worktree.original_cwd, None)

@@ -28,7 +28,7 @@ def _kin(trace: Trace, path: str) -> Kin:
     header, messages = replayed(trace.records(DECODER))
     if header.kind == "subagent":
         return Kin((), (PurePath(path).parent.name,))
-    history = tuple((it.timestamp, it.id) for it in messages if it.id and isinstance(it.timestamp, str))
+    history = tuple((f"{header.session} {it.timestamp}", it.id) for it in messages if it.id)
     return Kin((header.session or path,), history=history if header.session else ())
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from hashlib import sha256
+from itertools import islice
 from typing import Any
 
 from rejudge.ingest.common_tools import looks_failed, path_in
@@ -38,7 +39,7 @@ def read_saved(records: Iterable[Record], trace: Trace) -> list[Session]:
     session = Session(session_id=header.session)
     for agent, message in by_time(agents, lambda pair: pair[1].timestamp):
         _add_message(session, message, agent)
-    session.cwd = _root(session, header.project_hash)
+    session.cwd = _root(messages, header.project_hash)
     return [session.close()]
 
 
@@ -66,9 +67,13 @@ def _add_message(session: Session, message: Record, agent: str | None) -> None:
 def _add_result(session: Session, call: ToolCall, agent: str | None) -> None:
     if call.result is None and call.status not in ("success", "error", "cancelled"):
         return
-    output = text_in([*map(_response, call.result)] if isinstance(call.result, list) else call.result)
+    output = _output(call)
     failed = call.status == "error" or (call.name == "run_shell_command" and looks_failed(call.name, output))
     session.add_result(call.id, output, failed, call.status == "cancelled", agent, session.time(call.timestamp))
+
+
+def _output(call: ToolCall) -> str:
+    return text_in([*map(_response, call.result)] if isinstance(call.result, list) else call.result)
 
 
 def _response(part: Any) -> Any:
@@ -77,11 +82,12 @@ def _response(part: Any) -> Any:
     return part
 
 
-def _root(session: Session, project_hash: str | None) -> str | None:
+def _root(messages: list[Record], project_hash: str | None) -> str | None:
     """The file names its project only by the hash of its path, which some folder in its calls is likely to have."""
-    for call in session.calls[:50] if project_hash else ():
-        given = path_in(call.input) if isinstance(call.input, dict) else None
-        for path in (str(given)[:400], *_ABSOLUTE.findall(call.output or "", 0, 500)[:3]):
+    calls = (call for message in messages for call in message.tool_calls or ())
+    for call in islice(calls, 50 if project_hash else 0):
+        given = path_in(call.args) if isinstance(call.args, dict) else None
+        for path in (str(given)[:400], *_ABSOLUTE.findall(_output(call), 0, 500)[:3]):
             for folder in (path[: end.start()] for end in _SEPARATOR.finditer(path)):
                 if sha256(folder.encode()).hexdigest() == project_hash:
                     return folder

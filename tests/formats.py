@@ -87,7 +87,8 @@ def exec_command(id, line, output, code=0, **arguments):
 def rollout(*records, id="t", start=0, **meta):
     head = [("session_meta", {"id": id, "cwd": "/p", **meta}), ("turn_context", {"model": "gpt-5.2", "cwd": "/p"})]
     return [
-        {"timestamp": at(n), "type": kind, "payload": payload} for n, (kind, payload) in enumerate([*head, *records], start)
+        {"timestamp": at(n), "type": kind, "payload": payload}
+        for n, (kind, payload) in enumerate([*head, *records], start)
     ]
 
 
@@ -141,7 +142,9 @@ def span(id, parent, start, end, failed=False, trace="ab" * 16, **attributes):
 
 def tool_span(id, parent, start, tool, given, output, failed=False):
     about = {"gen_ai__tool__call__arguments": json.dumps(given), "gen_ai__tool__call__result": output}
-    return span(id, parent, start, start + 1, failed, gen_ai__operation__name="execute_tool", gen_ai__tool__name=tool, **about)
+    return span(
+        id, parent, start, start + 1, failed, gen_ai__operation__name="execute_tool", gen_ai__tool__name=tool, **about
+    )
 
 
 def otlp(*spans):
@@ -197,7 +200,8 @@ STORIES = {
         prompt("go"), assistant("m", *_READS), *_ANSWERS, assistant("n", text("done"), usage=_USAGE)
     ),
     "codex-exec": codex_exec(
-        *command("a", "sed -n 1,9p docs/a.md", "text"), *command("b", "cat docs/gone.md", f"cat: docs/gone.md: {GONE}", 1)
+        *command("a", "sed -n 1,9p docs/a.md", "text"),
+        *command("b", "cat docs/gone.md", f"cat: docs/gone.md: {GONE}", 1),
     ),
     "codex-rollout": rollout(
         *exec_command("a", "nl -ba a.md", "1 text", workdir="/p/docs"),
@@ -239,7 +243,10 @@ STORIES = {
         opencode_tool("a", "read", {"filePath": "docs/a.md"}, output="text"),
         opencode_tool("b", "read", {"filePath": "docs/gone.md"}, error=GONE),
         {"type": "text", "text": "done"},
-        {"type": "step-finish", "tokens": {"total": 107, "input": 40, "output": 4, "reasoning": 3, "cache": {"read": 60}}},
+        {
+            "type": "step-finish",
+            "tokens": {"total": 107, "input": 40, "output": 4, "reasoning": 3, "cache": {"read": 60}},
+        },
     ),
     "otel": otlp(
         tool_span("a", "root", 1, "read_file", {"path": "docs/a.md"}, "text"),

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from rejudge.ingest.readers import Trace, recognise
+from rejudge.ingest.readers import ZIP_MARK, Trace, recognise
 from rejudge.ingest.readers.inspect import archive
 from rejudge.ingest.records import Damage
 from rejudge.ingest.rows import add_event_rows, summary
@@ -58,10 +58,12 @@ def test_every_format_as_people_save_it(name):
     forms = [clean.replace("\n", "\r\n").encode("utf-8-sig"), clean.encode("utf-16"), clean.rstrip()]
     forms += [json.dumps(story), json.dumps(story, indent=2)]
     assert [session(form) for form in forms] == [session(story)] * len(forms)
-    assert session(clean.replace("done", "do\\ud83dne")).final_text in ("do\ufffdne", None)
+    assert session(re.sub(r'ne(\\?)"', r'ne\1\\ud83d\1"', clean)).final_text == "done\ufffd"
 
 
-@pytest.mark.parametrize("name", [name for name, story in STORIES.items() if isinstance(story, list) and "otel" not in name])
+@pytest.mark.parametrize(
+    "name", [name for name, story in STORIES.items() if isinstance(story, list) and "otel" not in name]
+)
 def test_log_lines_a_half_written_line_and_an_unknown_record_cost_nothing_else(name):
     first, *rest = STORIES[name]
     data = as_bytes("WARN starting {up}\n" + lines([first, {"type": "novel", "model": {}}, *rest]) + '{"type": "us')
@@ -81,7 +83,10 @@ def test_a_field_of_the_wrong_type_is_left_out_and_reported():
 
 
 def test_claude_usage_counts_once_for_each_message_and_a_repeated_record_once():
-    blocks = [assistant("m", block, usage={"input_tokens": 9, "output_tokens": n}) for n, block in enumerate([text("a"), use("t", "Bash")], 1)]
+    blocks = [
+        assistant("m", block, usage={"input_tokens": 9, "output_tokens": n})
+        for n, block in enumerate([text("a"), use("t", "Bash")], 1)
+    ]
     records = f.transcript(f.prompt("go"), *blocks)
     one = session([*records, records[1] | {"gitBranch": "other"}])
     assert (one.tokens[:2], one.turns, len(one.calls), len(one.messages)) == ((9, 2), 1, 1, 2)
@@ -89,7 +94,11 @@ def test_claude_usage_counts_once_for_each_message_and_a_repeated_record_once():
 
 def test_claude_history_survives_compaction_and_a_session_with_no_end_is_completed():
     boundary = {"type": "system", "subtype": "compact_boundary", "parentUuid": None}
-    one = session(f.transcript(*f.reading("a", "a.md"), boundary, f.prompt("so far", isCompactSummary=True), *f.reading("b", "b.md")))
+    one = session(
+        f.transcript(
+            *f.reading("a", "a.md"), boundary, f.prompt("so far", isCompactSummary=True), *f.reading("b", "b.md")
+        )
+    )
     assert (len(one.calls), one.failure_code, said(one)) == (2, None, [("system", "so far")])
     assert one.messages[0][-1] == "compact_boundary"
 
@@ -114,7 +123,10 @@ def test_claude_a_subagents_work_counts_once_under_the_call_that_started_it(tool
     own = f.transcript(f.prompt("look"), *f.reading("r", "a.md"), start=1, isSidechain=True)
     chained = [one | {"parentUuid": f"s-{n}" if n else None} for n, one in enumerate(own)]
     echoes = [{"type": "progress", "parentToolUseID": "call", "data": {"agentId": "x", "message": one}} for one in own]
-    [start], [end] = f.transcript(assistant("m", use("call", tool, prompt="look"))), f.transcript(answer("call", "found"), start=9)
+    [start], [end] = (
+        f.transcript(assistant("m", use("call", tool, prompt="look"))),
+        f.transcript(answer("call", "found"), start=9),
+    )
     inside = chained if kept == "inline" else echoes if "echo" in kept else []
     one = session([start, *inside, end], {"subagents/agent-x.jsonl": own} if "file" in kept else {})
     assert [(call.tool, call.agent_id) for call in one.calls] == [(tool, None), ("Read", "call")]
@@ -123,7 +135,9 @@ def test_claude_a_subagents_work_counts_once_under_the_call_that_started_it(tool
 
 def test_codex_totals_are_running_ones_that_repeat_and_may_start_again():
     none = "event_msg", {"type": "token_count", "info": None}
-    one = session(f.rollout(none, f.counted(100, 60, 7), f.counted(100, 60, 7), f.counted(250, 200, 9), f.counted(30, 0, 1)))
+    one = session(
+        f.rollout(none, f.counted(100, 60, 7), f.counted(100, 60, 7), f.counted(250, 200, 9), f.counted(30, 0, 1))
+    )
     assert (one.tokens, one.turns) == ((80, 10, 200, None), 3)
 
 
@@ -159,7 +173,9 @@ def test_codex_messages_come_once_and_injected_context_is_no_prompt():
 
 
 def test_gemini_changes_are_replayed_and_what_was_rewound_stays():
-    first, last = (f.gemini_reply("m", content=words, tokens={"input": 5, "output": n}) for n, words in ((1, "a"), (2, "ab")))
+    first, last = (
+        f.gemini_reply("m", content=words, tokens={"input": 5, "output": n}) for n, words in ((1, "a"), (2, "ab"))
+    )
     later = f.gemini_reply("n", content="c", tokens={"input": 1, "output": 1})
     one = session([f.GEMINI_HEADER, first, last, {"$rewindTo": "m"}, {"$set": {"messages": [later]}}])
     assert ([message[-1] for message in one.messages], one.tokens[:2]) == (["ab", "rewind", "c"], (6, 3))
@@ -184,7 +200,9 @@ def test_otel_spans_under_a_tool_are_a_subagents_and_an_evaluation_is_a_score():
     graded = f.span("root", "", 0, 9)
     values = {"gen_ai.evaluation.name": "tone", "gen_ai.evaluation.score.value": 4}
     graded["events"] = [{"name": "gen_ai.evaluation.result", "attributes": values}]
-    one = session(f.otlp(f.tool_span("b", "a", 2, "Read", {}, ""), f.tool_span("a", "root", 1, "Agent", {}, ""), graded))
+    one = session(
+        f.otlp(f.tool_span("b", "a", 2, "Read", {}, ""), f.tool_span("a", "root", 1, "Agent", {}, ""), graded)
+    )
     assert [(call.tool, call.agent_id) for call in one.calls] == [("Agent", None), ("Read", "a")]
     assert [score[:3] for score in one.scores] == [("tone", "scored", 4)]
 
@@ -192,16 +210,27 @@ def test_otel_spans_under_a_tool_are_a_subagents_and_an_evaluation_is_a_score():
 def test_atif_copied_context_is_left_out_and_a_continuation_holds_the_totals():
     step = f.atif_step(("a", "bash", {"command": "ls"}, "x"))
     first = f.atif(step, continued_trajectory_ref="more.json", final_metrics={"total_prompt_tokens": 5})
-    more = f.atif(step | {"is_copied_context": True}, f.atif_step(message="done"), id="s2", final_metrics={"total_prompt_tokens": 8})
+    more = f.atif(
+        step | {"is_copied_context": True},
+        f.atif_step(message="done"),
+        id="s2",
+        final_metrics={"total_prompt_tokens": 8},
+    )
     write("out/first.json", as_bytes(first))
     write("out/more.json", as_bytes(more))
     rejudge("ingest", "out", status=0)
-    assert sql("SELECT case_id, input_tokens, final_text, (SELECT count(*) FROM tool_calls) FROM runs") == [("first", 8, "done", 1)]
+    assert sql("SELECT case_id, input_tokens, final_text, (SELECT count(*) FROM tool_calls) FROM runs") == [
+        ("first", 8, "done", 1)
+    ]
 
 
 def test_messages_pair_a_reused_id_with_its_latest_call():
     def step(output):
-        return {"role": "assistant", "tool_calls": [f.openai_call("1", "ls")]}, {"role": "tool", "tool_call_ids": ["1"], "content": output}
+        return {"role": "assistant", "tool_calls": [f.openai_call("1", "ls")]}, {
+            "role": "tool",
+            "tool_call_ids": ["1"],
+            "content": output,
+        }
 
     assert [call.output for call in session({"history": [*step("a"), *step("b")]}).calls] == ["a", "b"]
 
@@ -215,7 +244,10 @@ def test_inspect_the_graders_work_is_not_the_agents():
     sample = f.inspect_sample()
     grading = {"choices": [{"message": {"role": "assistant", "content": "GRADE: C"}}], "usage": {"input_tokens": 90}}
     sample["events"][-1]["output"]["usage"] = {"input_tokens": 10}
-    sample["events"] += [{"event": "span_begin", "id": "g", "type": "scorer"}, {"event": "model", "span_id": "g", "output": grading}]
+    sample["events"] += [
+        {"event": "span_begin", "id": "g", "type": "scorer"},
+        {"event": "model", "span_id": "g", "output": grading},
+    ]
     one = session(f.inspect_log(sample))
     assert (said(one), one.tokens[0], one.calls[0].output) == ([("user", "go"), ("assistant", "done")], 10, "text")
 
@@ -223,17 +255,24 @@ def test_inspect_the_graders_work_is_not_the_agents():
 def test_inspect_a_member_past_the_limit_is_named_and_not_unpacked(monkeypatch):
     monkeypatch.setattr(archive, "MAX_MEMBER_BYTES", 10_000)
     large = f.inspect_sample(2, filler="x" * 10_000)
-    write("a.eval", f.zstd_zip({"header.json": f.inspect_log(), "samples/1.json": f.inspect_sample(), "samples/2.json": large}))
+    write(
+        "a.eval",
+        f.zstd_zip({"header.json": f.inspect_log(), "samples/1.json": f.inspect_sample(), "samples/2.json": large}),
+    )
     assert "samples/2.json line 1 cannot be unpacked" in rejudge("ingest", "a.eval", status=0).err
     assert sql("SELECT case_id FROM runs") == [("1",)]
 
 
-IMPORTED = "judges: [{name: right, builtin: imported, arguments: {score: %s}}]\nthresholds: {right: {min_pass_rate: 0.5}}"
+IMPORTED = (
+    "judges: [{name: right, builtin: imported, arguments: {score: %s}}]\nthresholds: {right: {min_pass_rate: 0.5}}"
+)
 
 
 def test_inspect_each_log_is_an_experiment_and_its_scores_are_verdicts():
     def graded(id, epoch, value):
-        return f.inspect_sample(id, epoch, scores={"match": {"value": value, "explanation": "why"}, "more": {"value": {"tone": "warm"}}})
+        return f.inspect_sample(
+            id, epoch, scores={"match": {"value": value, "explanation": "why"}, "more": {"value": {"tone": "warm"}}}
+        )
 
     write("logs/whole.json", as_bytes(f.inspect_log(graded("q", 1, "C"), graded("q", 2, "I"))))
     write("logs/cut.json", as_bytes(f.inspect_log(graded("q", 1, "C"), status="cancelled", ids="qrs")))
@@ -253,11 +292,18 @@ def test_inspect_each_log_is_an_experiment_and_its_scores_are_verdicts():
 
 
 def test_a_harbor_job_gives_arms_rewards_and_one_run_for_each_trial():
-    for arm, id, reward, error in (("with", "a", 1, None), ("with", "b", 0, "AgentTimeoutError"), ("without", "c", 0, None)):
+    for arm, id, reward, error in (
+        ("with", "a", 1, None),
+        ("with", "b", 0, "AgentTimeoutError"),
+        ("without", "c", 0, None),
+    ):
         result = {"task_name": "tax", "config": {"agent": {"name": "codex", "model_name": "gpt-5.2"}}}
         result |= {"verifier_result": {"rewards": {"reward": reward}}, "exception_info": {"exception_type": error}}
         write(f"job/{arm}/tax__{id}/result.json", json.dumps(result))
-        write(f"job/{arm}/tax__{id}/agent/codex.txt", as_bytes([{"type": "thread.started", "thread_id": id}, *STORIES["codex-exec"][1:]]))
+        write(
+            f"job/{arm}/tax__{id}/agent/codex.txt",
+            as_bytes([{"type": "thread.started", "thread_id": id}, *STORIES["codex-exec"][1:]]),
+        )
     write("job/with/tax__a/agent/sessions/2026/rollout-a.jsonl", as_bytes(STORIES["codex-rollout"]))
     write("eval.yaml", IMPORTED % "reward")
     [delta] = [one for one in report("score", "eval.yaml", "job")["deltas"] if one["scope"] == "suite"]
@@ -304,13 +350,16 @@ def test_real_traces_agree_with_their_counts(shared):
         assert recognise(data).format == row["format"]
         ours, table = _counts(data), [float(value) if value else None for value in list(row.values())[3:12]]
         if row["format"] not in ("claude-session", "opencode", "messages") and (table[4] or 0) >= (table[6] or 1):
-            table[4] -= table[6]
+            table[4] -= table[6] or 0
         if thoughts := re.search(r"plus (\d+) thought", row["note"]):
             table[5] += int(thoughts[1])
         if echoed := re.search(r"(\d+) more subagent calls", row["note"]):
             table = [table[0], table[1] + int(echoed[1]), None, int(echoed[1])]
         if row["format"] == "otel":  # Its subagent column is 0 throughout, and it counts no call that lacks a span.
-            table[3], table[1] = None, data.count(b"output_messages.0.message.tool_calls.0.tool_call.id") if not table[1] else table[1]
+            table[3], table[1] = (
+                None,
+                data.count(b"output_messages.0.message.tool_calls.0.tool_call.id") if not table[1] else table[1],
+            )
         for index, (found, stated) in enumerate(zip(ours, table, strict=False)):
             if stated is not None or index > 3:
                 assert found == (None if stated is None else pytest.approx(stated)), (row["file"], index)
@@ -324,7 +373,23 @@ def test_every_real_trace_ingests_and_then_adds_nothing(shared):
     assert all("nothing new" in line for line in rejudge("ingest", *folders).out.splitlines()[:-1])
 
 
-ODD_VALUES = [None, True, -1, 2**70, 1e308, float("nan"), "", "\ud83d", "\0", "x" * 5000, [], [None], [[]], {}, {"": {}}]
+ODD_VALUES = [
+    None,
+    True,
+    -1,
+    2**70,
+    1e308,
+    float("nan"),
+    "",
+    "\ud83d",
+    "\0",
+    "x" * 5000,
+    [],
+    [None],
+    [[]],
+    {},
+    {"": {}},
+]
 
 
 def _mutated(value, pool, rng):
@@ -363,7 +428,9 @@ def fuzz(stories, rounds, seed):
 
 def _read_into_arrow(reader, data, with_companion):
     trace = Trace(data, {"subagents/agent-x.jsonl": data} if with_companion else {}, False, Damage())
-    if recognise(data) and reader.kin:
+    if data.startswith(ZIP_MARK) and not recognise(data):
+        return
+    if reader.kin:
         reader.kin(trace, "/p/a.json")
     tables = {name: [] for name in PROJECTIONS}
     for one in reader.read(trace):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from rejudge.ingest.common_tools import looks_failed
+from rejudge.ingest.records import without_lone_halves
 
 Tokens = tuple[int | None, int | None, int | None, int | None]
 """Uncached input, output, cache read and cache write."""
@@ -238,6 +239,8 @@ def parsed(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         with suppress(ValueError, RecursionError):
             return msgspec.json.decode(value)
+        with suppress(ValueError, RecursionError):
+            return msgspec.json.decode(without_lone_halves(value))
     return value
 
 
@@ -268,5 +271,5 @@ def total(values: Any) -> Any:
 
 
 def total_tokens(parts: list[Tokens]) -> Tokens:
-    uncached, output, cache_read, cache_write = (total(part[index] for part in parts) for index in range(4))
+    uncached, output, cache_read, cache_write = map(total, zip(NO_TOKENS, *parts, strict=True))
     return uncached, output, cache_read, cache_write

@@ -28,6 +28,9 @@ _GROUPED_MATCH = re.compile(r"^(?:File: (.+)|(\S.*):|(?:L|  Line )(\d+)[:-] ?(.*
 _LISTING = re.compile(r"<type>directory</type>|Here's the files and directories")
 _PROMPT = re.compile(r"^(?:New Terminal Output:|Current Terminal Screen:|\S+@\S+:\S*[#$](?: .*)?)$", re.MULTILINE)
 
+_WORD_PART = re.compile(r"""'([^']*+)'|"((?:[^"\\]++|\\.)*+)"|([\w./=-]++)""", re.DOTALL)
+_QUOTED_ESCAPE = re.compile(r'\\([$`"\\])')
+_BASH = re.compile(r"(?:/[\w/]*/)?(?:ba|z)?sh -l?c ")
 _POWERSHELL = re.compile(r"""\s*(?:"[^"]*|'[^']*|\S*)\b(?:powershell|pwsh)(?:\.exe)?["']?(?: -\w+)*? -(?:Command|c) """)
 _CMDLETS = {
     **dict.fromkeys(("get-content", "gc", "type"), "cat"),
@@ -88,7 +91,8 @@ def _shell(call: Call, given: dict[str, Any]) -> list[Call]:
         command = shlex.join(map(str, command))
     if not isinstance(command, str):
         return []
-    patched = [replace(call, tool="Edit", input={"file_path": path}) for path in _PATCHED.findall(command)]
+    patched = _PATCHED.findall(command) if "*** Begin Patch" in command else ()
+    edits = [replace(call, tool="Edit", input={"file_path": path}) for path in patched]
     output = call.output and _PROMPT.sub("", call.output) if "keystrokes" in given else call.output
     if output is not None and not call.denied:
         printed, code = unwrapped(output)
@@ -96,17 +100,25 @@ def _shell(call: Call, given: dict[str, Any]) -> list[Call]:
     cwd = given.get("workdir") or given.get("dir_path") or given.get("directory") or given.get("cwd")
     base = call.cwd or ("." if call.tool in _FRESH_SHELLS else None)
     input = {"command": _as_bash(command, call.tool == "PowerShell")}
-    return [replace(call, tool="Bash", input=input, output=output, cwd=cwd or base), *patched]
+    return [replace(call, tool="Bash", input=input, output=output, cwd=cwd or base), *edits]
 
 
 def _as_bash(command: str, is_powershell: bool) -> str:
-    """PowerShell's plain file commands, in the words that the Bash parser knows."""
-    head = command[:MAX_COMMAND]
-    if wrapper := _POWERSHELL.match(head[:400]):
-        head = head[wrapper.end() :].strip()
-        head = head[1:-1].replace("'\"'\"'", "'") if head[:1] in ("'", '"') else head
-    elif not (is_powershell or head.startswith(("Get-", "Set-"))):
+    """Out of the shell that Codex wraps it in. PowerShell's plain file commands get the names that Bash gives them."""
+    if wrapper := _BASH.match(command):
+        return _unquoted(command[wrapper.end() :]) or command
+    if wrapper := _POWERSHELL.match(command[:400]):
+        command = _unquoted(command[wrapper.end() :]) or command[wrapper.end() :]
+    elif not (is_powershell or command.startswith(("Get-", "Set-"))):
         return command
-    return _CMDLET.sub(
-        lambda m: m[1] + _CMDLETS.get(m[2].lower(), "") + _PARAMETER.sub("", m[3]), head.replace("\\", "/")
-    )
+    script = command[:MAX_COMMAND].replace("\\", "/")
+    return _CMDLET.sub(lambda it: it[1] + _CMDLETS.get(it[2].lower(), "") + _PARAMETER.sub("", it[3]), script)
+
+
+def _unquoted(word: str) -> str | None:
+    """None unless it is one word. shlex would go through it a character at a time."""
+    parts, end = [], 0
+    while part := _WORD_PART.match(word, end):
+        parts.append(part[1] or part[3] or "".join(_QUOTED_ESCAPE.split(part[2] or "")))
+        end = part.end()
+    return "".join(parts) if end == len(word) else None

@@ -23,6 +23,7 @@ _OF_INTEREST -= {b"git"}
 _OF_INTEREST |= {b"show"}
 _ONLY_NAMES = bytes(byte if chr(byte).isalnum() else 32 for byte in range(256))
 _TRIMMING = re.compile(r"\| (?:head|tail) -(?:n )?\d+ ?(?:$|[&;\n])")
+_LITERAL_HEREDOC = re.compile(r"<<-? ?(['\"])(\w+)\1(.*+)(?:\n(?!\2$).*+)*+", re.MULTILINE)
 _BRANCHING = frozenset(("if_statement", "while_statement", "case_statement", "c_style_for_statement"))
 
 
@@ -45,6 +46,8 @@ def shell_accesses(call: Call, project: Project, cwd: str | None) -> tuple[list[
 
 def _may_touch_files(command: str) -> bool:
     """A cheap test that spares most other commands a parse."""
+    if "<<" in command:
+        command = _LITERAL_HEREDOC.sub(r"\3\n", command)
     names = _TRIMMING.sub(" ", command).encode("ascii", "replace").translate(_ONLY_NAMES).split()
     if not _OF_INTEREST.isdisjoint(names):
         return True

@@ -30,6 +30,7 @@ _USAGE = (
         "llm.token_count.prompt_details.cache_write",
     ),
 )
+_COUNTED = {*_USAGE[0], *_USAGE[1]}
 _FLATTENED = {
     "input": ("llm.input_messages.", "gen_ai.prompt."),
     "output": ("llm.output_messages.", "gen_ai.completion."),
@@ -51,9 +52,11 @@ def kind_of(span: Span) -> str | None:
 
 
 def tokens_of(span: Span) -> Tokens:
+    if span.attributes.keys().isdisjoint(_COUNTED):
+        return NO_TOKENS
     counts = [_number(span.first(*keys), 1e15) for keys in _USAGE]
     input, output, read, write = (None if count is None else int(count) for count in counts)
-    return NO_TOKENS if input is output is None else with_cache_inside(input, output, read, write)
+    return with_cache_inside(input, output, read, write)
 
 
 def cost_of(span: Span) -> float | None:

@@ -373,23 +373,8 @@ def test_every_real_trace_ingests_and_then_adds_nothing(shared):
     assert all("nothing new" in line for line in rejudge("ingest", *folders).out.splitlines()[:-1])
 
 
-ODD_VALUES = [
-    None,
-    True,
-    -1,
-    2**70,
-    1e308,
-    float("nan"),
-    "",
-    "\ud83d",
-    "\0",
-    "x" * 5000,
-    [],
-    [None],
-    [[]],
-    {},
-    {"": {}},
-]
+ODD_VALUES = [None, True, -1, 2**70, 1e308, float("nan"), "", "\ud83d", "\0", "x" * 5000]
+ODD_VALUES += [[], [None], {}, {"": {}}, "NESTED"]
 
 
 def _mutated(value, pool, rng):
@@ -420,6 +405,9 @@ def fuzz(stories, rounds, seed):
             for _ in range(rng.randint(1, 4) * (not isinstance(story, bytes))):
                 changed = _mutated(changed, pool, rng)
             data = bytearray(as_bytes(changed if isinstance(changed, list | dict | bytes) else [changed]))
+            depth = rng.randrange(300, 1000)
+            nested = b"[" * depth + b"]" * depth if depth % 2 else b'{"a":' * depth + b"1" + b"}" * depth
+            data = data.replace(b'"NESTED"', nested)
             if data and (isinstance(story, bytes) or rng.random() < 0.1):
                 place = rng.randrange(len(data))
                 data[place : rng.choice([place + 1, place + 1, None])] = rng.randbytes(1)

@@ -3,14 +3,12 @@
 import re
 from typing import Any
 
-import msgspec
-
 from rejudge.ingest.access import file_accesses, preloaded_paths
 from rejudge.ingest.checkouts import project_name
 from rejudge.ingest.common_tools import common_name
 from rejudge.ingest.prices import estimated_cost
 from rejudge.ingest.records import Damage
-from rejudge.ingest.session import Call, Session
+from rejudge.ingest.session import Call, Session, as_json
 
 _SKILL_FILE = re.compile(r"(?:^|/)\.(?:codex|agents)/skills/(?:[^/]+/)*([^/]+)/SKILL\.md$")
 """Codex has no tool for skills: it uses one by reading its file."""
@@ -32,7 +30,8 @@ def add_event_rows(tables: dict[str, list[tuple[Any, ...]]], key: str, session: 
     tables["skill_uses"] += [(key, *use, True) for use in session.skill_uses]
     for c in session.calls:
         common = common_name(c.tool, c.input)
-        call = (key, c.seq, c.agent_id, c.timestamp, c.message_id, c.call_id, c.tool, common, _json(c.input))
+        input = "{}" if c.input is None else as_json(c.input)
+        call = (key, c.seq, c.agent_id, c.timestamp, c.message_id, c.call_id, c.tool, common, input)
         tables["tool_calls"].append((*call, c.output, c.is_error, c.denied, c.result_seq, c.result_timestamp))
         if common == "Skill" and (skill := _skill_called(c)):
             tables["skill_uses"].append((key, c.seq, c.agent_id, skill, "tool", c.is_error is False))
@@ -47,10 +46,3 @@ def _skill_called(call: Call) -> str | None:
     given = call.input if isinstance(call.input, dict) else {}
     name = given.get("skill") or given.get("command") or given.get("name")
     return name.removeprefix("/").partition(" ")[0] if isinstance(name, str) else None
-
-
-def _json(value: Any) -> str:
-    try:
-        return msgspec.json.encode({} if value is None else value).decode()
-    except RecursionError:
-        return "{}"

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from rejudge.ingest.common_tools import looks_failed
-from rejudge.ingest.records import without_lone_halves
 
 Tokens = tuple[int | None, int | None, int | None, int | None]
 """Uncached input, output, cache read and cache write."""
@@ -67,7 +66,7 @@ def score_of(judge: str, value: Any, reason: str | None = None) -> Score:
         return Score(judge, "scored", float(value), None, reason)
     if value is None or isinstance(value, int | float):
         return Score(judge, "missing", None, None, reason or "it recorded no value")
-    return Score(judge, "scored", None, msgspec.json.encode(value).decode(), reason)
+    return Score(judge, "scored", None, as_json(value), reason)
 
 
 @dataclass(slots=True)
@@ -223,15 +222,24 @@ def by_time(files: Sequence[Iterable[Item]], time_of: Callable[[Item], Any]) -> 
 
 def text_in(content: Any) -> str:
     """The text of a message or result: a string, or the blocks that most formats use. Other data stays JSON."""
-    if isinstance(content, str):
-        return content
-    if isinstance(content, list):
-        return "\n".join(map(text_in, content))
-    if isinstance(content, dict) and isinstance(text := content.get("text"), str):
+    return "\n".join(map(_block_text, content)) if isinstance(content, list) else _block_text(content)
+
+
+def _block_text(block: Any) -> str:
+    if isinstance(block, str):
+        return block
+    if isinstance(block, dict) and isinstance(text := block.get("text"), str):
         return text
-    if isinstance(content, dict) and isinstance(kind := content.get("type"), str):
+    if isinstance(block, dict) and isinstance(kind := block.get("type"), str):
         return f"[{kind}]"
-    return "" if content is None else msgspec.json.encode(content).decode()
+    return "" if block is None else as_json(block)
+
+
+def as_json(value: Any) -> str:
+    try:
+        return msgspec.json.encode(value).decode()
+    except RecursionError:
+        return "{}"
 
 
 def parsed(value: Any) -> Any:
@@ -239,8 +247,6 @@ def parsed(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         with suppress(ValueError, RecursionError):
             return msgspec.json.decode(value)
-        with suppress(ValueError, RecursionError):
-            return msgspec.json.decode(without_lone_halves(value))
     return value
 
 

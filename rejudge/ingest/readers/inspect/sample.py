@@ -130,10 +130,10 @@ class _Story:
             text_in(self._whole(it.text)) for it in message.blocks
         )
 
-    def _whole(self, value: Any) -> Any:
-        if isinstance(value, str):
-            is_reference = value.startswith(("attachment://", "tc://"))
-            return self._sample.attachments.get(value.partition("://")[2], value) if is_reference else value
-        if isinstance(value, dict):
-            return {key: self._whole(inner) for key, inner in value.items()}
-        return [*map(self._whole, value)] if isinstance(value, list) else value
+    def _whole(self, value: Any, depth: int = 20) -> Any:
+        """Long texts stand among the sample's attachments."""
+        if isinstance(value, str) and value.startswith(("attachment://", "tc://")):
+            return self._sample.attachments.get(value.partition("://")[2], value)
+        if depth and isinstance(value, dict):
+            return {key: self._whole(inner, depth - 1) for key, inner in value.items()}
+        return [self._whole(inner, depth - 1) for inner in value] if depth and isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""Synthetic traces in each format. `STORIES` has the same run in all: it reads a doc, fails to read another, answers."""
+"""Synthetic traces in each format. `STORIES` has the same run in all: it reads one doc of two, and answers."""
 
 import json
 import struct
@@ -162,9 +162,13 @@ def inspect_sample(id=1, epoch=1, **fields):
     ran = {"event": "tool", "id": "a", "function": "bash", "result": "attachment://k"}
     usage = {"input_tokens": 100, "output_tokens": 7, "total_tokens": 107, "input_tokens_cache_read": 60}
     return {
-        **{"id": id, "epoch": epoch, "attachments": {"k": "text"}, "model_usage": {"m": usage}},
-        **{"messages": [{"role": "user", "content": "go"}, replies[0], *results, replies[1]]},
-        **{"events": [asked[0], ran, asked[1]], **fields},
+        "id": id,
+        "epoch": epoch,
+        "attachments": {"k": "text"},
+        "model_usage": {"m": usage},
+        "messages": [{"role": "user", "content": "go"}, replies[0], *results, replies[1]],
+        "events": [asked[0], ran, asked[1]],
+        **fields,
     }
 
 

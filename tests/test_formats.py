@@ -58,7 +58,7 @@ def test_every_format_as_people_save_it(name):
     forms = [clean.replace("\n", "\r\n").encode("utf-8-sig"), clean.encode("utf-16"), clean.rstrip()]
     forms += [json.dumps(story), json.dumps(story, indent=2)]
     assert [session(form) for form in forms] == [session(story)] * len(forms)
-    assert name == "otel" or session(re.sub(r'ne(\\?)"', r'ne\1\\ud83d\1"', clean)).final_text == "done\ufffd"
+    assert session(re.sub(r'ne(\\?)"', r'ne\1\\ud83d\1"', clean)).final_text == "done\ufffd"
 
 
 @pytest.mark.parametrize(
@@ -277,8 +277,8 @@ def test_inspect_each_log_is_an_experiment_and_its_scores_are_verdicts():
     write("logs/cut.json", as_bytes(f.inspect_log(graded("q", 1, "C"), status="cancelled", ids="qrs")))
     rejudge("ingest", "logs", status=0)
     assert sql(
-        """SELECT case_id, trial, judge, status, value, data ->> '$', judge_version FROM verdicts JOIN runs USING (run_id)
-        WHERE experiment = 'whole' ORDER BY ALL"""
+        """SELECT case_id, trial, judge, status, value, data ->> '$', judge_version
+        FROM verdicts JOIN runs USING (run_id) WHERE experiment = 'whole' ORDER BY ALL"""
     ) == [
         ("q", trial, *rest, "imported")
         for trial, status in ((1, "pass"), (2, "fail"))

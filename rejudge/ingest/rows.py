@@ -25,8 +25,9 @@ def summary(s: Session, damage: Damage) -> tuple[Any, ...]:
 
 
 def add_event_rows(tables: dict[str, list[tuple[Any, ...]]], key: str, session: Session) -> None:
-    tables["messages"] += [(key, *message) for message in session.messages]
-    tables["model_calls"] += [(key, r.seq, r.agent_id, r.message_id, r.model, *r.tokens) for r in session.replies]
+    # Row by row, since the tables are written out and emptied while a large trace's events come back from the disk.
+    tables["messages"] += ((key, *message) for message in session.messages)
+    tables["model_calls"] += ((key, r.seq, r.agent_id, r.message_id, r.model, *r.tokens) for r in session.replies)
     tables["skill_uses"] += [(key, *use, True) for use in session.skill_uses]
     for c in session.calls:
         common = common_name(c.tool, c.input)

@@ -10,11 +10,15 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from rejudge.ingest.common_tools import looks_failed
+from rejudge.ingest.records import without_lone_halves
+from rejudge.ingest.spill import listing, lookup
 
 Tokens = tuple[int | None, int | None, int | None, int | None]
 """Uncached input, output, cache read and cache write."""
 NO_TOKENS: Tokens = (None, None, None, None)
 Item = TypeVar("Item")
+OPEN_REPLIES = 1000
+"""In a large trace, only so many of the newest replies can still have their tokens corrected."""
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -35,6 +39,11 @@ class Call(msgspec.Struct, gc=False):
     result_timestamp: datetime | None = None
     cwd: str | None = None
     """The directory that it started in, if the trace says."""
+
+
+def _went_well(call: Call) -> bool:
+    """Any other may yet get its result, or turn out to have been denied."""
+    return call.is_error is False
 
 
 class Reply(msgspec.Struct, gc=False):
@@ -101,10 +110,10 @@ class Session:
     final_text: str | None = None
 
     last_seq: int = 0
-    messages: list[tuple[int, str, str, str | None, datetime | None, str | None, str]] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
-    calls_by_id: dict[str | None, Call] = field(default_factory=dict)
-    replies: list[Reply] = field(default_factory=list)
+    messages: list[tuple[int, str, str, str | None, datetime | None, str | None, str]] = field(default_factory=listing)
+    calls: list[Call] = field(default_factory=lambda: listing(settled=_went_well))
+    calls_by_id: dict[str | None, Call] = field(default_factory=lambda: lookup(settled=_went_well))
+    replies: list[Reply] = field(default_factory=lambda: listing(keep=OPEN_REPLIES))
     preloads: list[tuple[int, str | None, str]] = field(default_factory=list)
     skill_uses: list[tuple[int, str | None, str, str]] = field(default_factory=list)
     """Those that are no tool call."""
@@ -247,6 +256,8 @@ def parsed(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         with suppress(ValueError, RecursionError):
             return msgspec.json.decode(value)
+        with suppress(ValueError, RecursionError):
+            return msgspec.json.decode(without_lone_halves(value))
     return value
 
 

@@ -1,6 +1,7 @@
 """The transcripts that Claude Code keeps under ~/.claude/projects. Nothing in them marks a session's end."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
@@ -8,6 +9,9 @@ from rejudge.ingest.readers import Kin, Reader, Trace
 from rejudge.ingest.readers.claude_session.shapes import BOOKKEEPING, DECODER, ENVELOPES, MESSAGES, Entry
 from rejudge.ingest.readers.claude_session.transcript import Transcript
 from rejudge.ingest.session import Session, by_time
+
+_MOST_COPIED = 50_000
+"""More messages than a resume copies."""
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -52,7 +56,7 @@ def _of_subagent(trace: Trace, path: str) -> Iterator[Entry]:
 
 
 def _kin(trace: Trace, path: str) -> Kin | None:
-    messages = [record for record in trace.records(ENVELOPES) if record.type in MESSAGES]
+    messages = list(islice((one for one in trace.records(ENVELOPES) if one.type in MESSAGES), _MOST_COPIED))
     if not messages:
         return None
     sessions = tuple({str(message.session_id): None for message in messages})

@@ -1,6 +1,7 @@
 """Claude Code's `--output-format stream-json`, as lines or as one array."""
 
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -8,7 +9,8 @@ from rejudge.ingest.readers import Reader, Trace
 from rejudge.ingest.readers.claude_stream.ending import apply_ending, apply_totals
 from rejudge.ingest.readers.claude_stream.shapes import DECODER, Message, Record
 from rejudge.ingest.readers.claude_stream.subagents import with_subagents
-from rejudge.ingest.session import NO_TOKENS, Reply, Session, text_in, utc
+from rejudge.ingest.session import NO_TOKENS, OPEN_REPLIES, Reply, Session, text_in, utc
+from rejudge.ingest.spill import listing, lookup
 
 # The result record lists refusals, but a killed run has none, and some refusals never reach that list.
 _REFUSAL = re.compile(
@@ -37,12 +39,9 @@ def recognises(record: dict[str, Any]) -> bool:
 
 
 def read(trace: Trace) -> list[Session]:
-    records = list(trace.records(DECODER))
-    cut_short = trace.damage.cut_short
-    if trace.companions:
-        records = with_subagents(records, trace)
+    records = with_subagents(listing(trace.records(DECODER)), trace) if trace.companions else trace.records(DECODER)
     sessions = [StreamReader().read(part) for part in ([records] if trace.one_run else _by_session(records))]
-    if cut_short and sessions and sessions[-1].failure_code == "killed":
+    if trace.damage.cut_short and sessions and sessions[-1].failure_code == "killed":
         sessions[-1].failure_code = "truncated"
     return sessions
 
@@ -52,15 +51,17 @@ def _names_session(record: Record) -> bool:
     return record.session_id is not None and (record.type in ("assistant", "result") or record.subtype == "init")
 
 
-def _by_session(records: list[Record]) -> list[list[Record]]:
+def _by_session(records: Iterable[Record]) -> list[list[Record]]:
     sessions: dict[str | None, list[Record]] = {}
     current: list[Record] | None = None
-    waiting: list[Record] = []
+    waiting: list[Record] = listing()
     for record in records:
         if _names_session(record) and not (record.parent_tool_use_id and current):
-            current = sessions.setdefault(record.session_id, [])
-            current += [*waiting, record]
-            waiting = []
+            current = sessions.get(record.session_id) or sessions.setdefault(record.session_id, listing())
+            if waiting:
+                current += waiting
+                waiting = listing()
+            current.append(record)
         elif record.session_id in sessions:
             sessions[record.session_id].append(record)
         elif current and current[-1].type != "result":
@@ -69,7 +70,7 @@ def _by_session(records: list[Record]) -> list[list[Record]]:
             waiting.append(record)
     if current:
         current += waiting
-    return list(sessions.values()) or [records]
+    return list(sessions.values()) or [waiting]
 
 
 class StreamReader:
@@ -77,13 +78,13 @@ class StreamReader:
 
     def __init__(self) -> None:
         self.session = Session()
-        self.replies: dict[str, Reply] = {}
+        self.replies: dict[str, Reply] = lookup(keep=OPEN_REPLIES)
         self.results: list[Record] = []
         self.refused: list[str | None] = []
         self.working = True
-        self._seen: dict[str, Record] = {}
+        self._seen: dict[str, Record] = lookup()
 
-    def read(self, records: list[Record]) -> Session:
+    def read(self, records: Iterable[Record]) -> Session:
         session = self.session
         for record in records:
             kind, agent = record.type, record.parent_tool_use_id

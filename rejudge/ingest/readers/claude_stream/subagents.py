@@ -9,6 +9,7 @@ import msgspec
 from rejudge.ingest.readers import Trace
 from rejudge.ingest.readers.claude_stream.shapes import DECODER, Message, Record
 from rejudge.ingest.session import utc
+from rejudge.ingest.spill import listing
 
 _AGENT_ID = re.compile(r"agentId: (\w+)")
 
@@ -40,7 +41,7 @@ def with_subagents(stream: list[Record], trace: Trace) -> list[Record]:
                 after += 1
             record.parent_tool_use_id = caller
             inserted.setdefault(after, []).append(record)
-    merged = inserted.get(-1, [])
+    merged = listing(inserted.get(-1, ()))
     for index, record in enumerate(stream):
         merged += [record, *inserted.get(index, ())]
     return merged

@@ -81,7 +81,7 @@ class Authoring(Core):
         with Database(self._folder) as db:
             return validate(db, self.the_suite(suite), load, self._advisor(None, True, None).client)
 
-    def suites(self) -> list[Path]:
+    def suite_files(self) -> list[Path]:
         """The eval.yaml files under the working directory."""
         from rejudge.authoring.existing import configs_in
         from rejudge.suites.repository import walk
@@ -89,7 +89,7 @@ class Authoring(Core):
         return [Path(config.file.name) for config in configs_in(walk(Path.cwd()))]
 
     def the_suite(self, given: PathLike | None = None) -> Path:
-        found = [Path(given or "eval.yaml")] if given or Path("eval.yaml").is_file() else self.suites()
+        found = [Path(given or "eval.yaml")] if given or Path("eval.yaml").is_file() else self.suite_files()
         if not found:
             raise RejudgeError("There is no eval.yaml here. Write one with `rejudge analyze`, or give a suite's path.")
         if len(found) > 1:

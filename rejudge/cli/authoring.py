@@ -70,7 +70,7 @@ def generate(
     if list_seeds:
         return authored.print_seeds(format)
     opened, suite = rejudge.open(store), suite or config
-    if not suite and not given["dry_run"] and not opened.suites():
+    if not suite and not given["dry_run"] and not opened.suite_files():
         authored.narrate(opened.analyze(model=given["model"], no_llm=given["no_llm"], max_cost=given["max_cost"]))
     return authored.print_generated(opened.generate(suite, **given), given["dry_run"], format)
 
@@ -102,7 +102,7 @@ def suite_for_run(store: str | None, agreed: bool = False) -> str:
     from rejudge.cli import authored
 
     opened = rejudge.open(store)
-    if opened.suites():
+    if opened.suite_files():
         return str(opened.the_suite())
     click.echo("There is no suite here yet, so this folder is analyzed first.\n", err=True)
     analysis = opened.analyze()

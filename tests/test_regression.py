@@ -43,6 +43,7 @@ def test_a_collapse_on_too_few_runs_is_no_pass():
 def test_a_branch_stands_for_its_newest_complete_experiment():
     night("first", 1, "--branch", "main", "--against", "main", status=3, **dict.fromkeys(STEADY, "nnn"))
     night("good", 2, "--branch", "main", **STEADY)
+    rejudge("score", "eval.yaml", "good", "--branch", "same-runs")
     night("broken", 3, "--branch", "main", **STEADY | {"a": "kkk"})
     night("mine", 4, "--branch", "topic", "--against", "main", status=1, **dict.fromkeys(STEADY, "nnn"))
     assert report("report", "--against", "main")["against"]["experiment"] == "good"

@@ -21,7 +21,8 @@ class Chosen:
     location: str
     left_out: list[dict[str, Any]]
     threshold: float | None
-    branch: str | None = None
+    branches: list[str]
+    """The same runs may be scored on a pull request's branch, and again where it is merged."""
     successor: str | None = None
     """A newer experiment that was given the same name."""
 
@@ -33,10 +34,12 @@ def newest_first(db: Database, among: Collection[str], picked: bool = False) -> 
     """
     db.load_keys("among", among)
     rows = db.rows(
-        """SELECT experiment_id, name, location, left_out, threshold, branch FROM (
+        """SELECT experiment_id, name, location, left_out, threshold, coalesce(branches, []) FROM (
             SELECT *, regexp_replace(name, '(iteration-\\d+)?(@\\d+)?$', '') AS label,
                 regexp_replace(location, 'iteration-\\d+$', '') AS place FROM live.experiment_facts
             SEMI JOIN among ON key = experiment_id) e
+        LEFT JOIN (SELECT experiment_id, list(DISTINCT branch) AS branches FROM raw.experiments
+            WHERE branch IS NOT NULL GROUP BY ALL) USING (experiment_id)
         LEFT JOIN (SELECT experiment_id, max(ran_at) AS ran_at FROM suite_members GROUP BY ALL) USING (experiment_id)
         -- One that took another's place in its folder, or is a later iteration, is newer whatever the clocks say.
         ORDER BY $picked AND ran_at IS NULL,
@@ -62,12 +65,12 @@ def choose_experiment(db: Database, among: Collection[str], name: str | None, pi
 def choose_rival(db: Database, among: Collection[str], name: str, chosen: str) -> Chosen | None:
     """The experiment of that name, else that branch's newest complete one, if it has one beside the `chosen` id."""
     every = newest_first(db, among)
-    on_branch = [one for one in every if one.branch == name]
+    on_branch = [one for one in every if name in one.branches]
     named = _named(every, name)
     if named and named.experiment_id != chosen and named not in on_branch:
         return named
     if not named and not on_branch:
-        known = dict.fromkeys(filter(None, (label for one in every for label in (one.name, one.branch))))
+        known = dict.fromkeys(label for one in every for label in (one.name, *one.branches))
         raise NoRivalError(f"The suite has no experiment or branch '{name}'. {suggest(name, known)}")
     if not on_branch:
         raise RejudgeError(f"--against {name} is the experiment being reported on. Name another, or a branch.")

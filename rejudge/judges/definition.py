@@ -19,8 +19,6 @@ RECORD_REVISION = 1
 """Part of the version of every judge that sees `outputs`. Raise it when the same run would give another record."""
 LEAK_CHECK = "answer_key_leak"
 ASKS_MODEL = ("model", "pairwise")
-NEEDS_MODEL = ASKS_MODEL
-"""The engines that --no-llm leaves out."""
 _ENGINES = {"builtin": "sql", "check": "python", "module": "python", "prompt": "model", "agent": "model"}
 # Either they do not bear on the verdict, or they enter the version in their resolved form.
 _NOT_AS_WRITTEN = {"name", "description", "weight", "timeout", "arm", "cases", "builtin", "arguments", "model"}

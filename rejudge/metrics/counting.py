@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from rejudge.judges.definition import NEEDS_MODEL
+from rejudge.judges.definition import ASKS_MODEL
 from rejudge.schemas.tables import INT, TEXT, table_of
 from rejudge.store.database import Database
 
@@ -94,7 +94,7 @@ def keep_counted(db: Database, baseline: str | None, no_llm: bool) -> None:
         FROM marked WHERE NOT (indicator AND arm = $baseline)""",
         baseline=baseline or "",
         no_llm=no_llm,
-        unasked=[*NEEDS_MODEL, "reward"],
+        unasked=[*ASKS_MODEL, "reward"],
     )
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from rejudge.errors import RejudgeError
 from rejudge.judges.applying import Applied
-from rejudge.judges.definition import NEEDS_MODEL
+from rejudge.judges.definition import ASKS_MODEL
 from rejudge.judges.standing import Rivals, keep_standing
 from rejudge.metrics import early_stop, notes, problems, regression, scores
 from rejudge.metrics.advice import unknowns_to_mend
@@ -96,7 +96,7 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
     groups = scores.group_scores(db)
     summaries, cases = scores.arm_summaries(db, groups), scores.case_scores(db)
 
-    unasked = {judge.name for judge in applied.judges if options.no_llm and judge.engine in NEEDS_MODEL}
+    unasked = {judge.name for judge in applied.judges if options.no_llm and judge.engine in ASKS_MODEL}
     unasked |= {judge.name for judge in applied.judges if unasked and judge.engine == "reward"}
     unchecked = unasked - {tally.judge for tally in gated if tally.n}
     thresholds = {name: threshold for name, threshold in suite.thresholds.items() if name not in unchecked}

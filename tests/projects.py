@@ -14,9 +14,9 @@ def skill(name, body, home=".claude/skills", front="", description=None):
 
 def release_skills(home=".claude/skills"):
     skill(
-        "release-notes",
+        "launch-notes",
         "Run /gather, then invoke the `polish` skill.\n\n"
-        "## Examples\n\n`/release-notes v2.1`\n\n`/release-notes v3-rc1`\n\n"
+        "## Examples\n\n`/launch-notes v2.1`\n\n`/launch-notes v3-rc1`\n\n"
         "## Checklist\n\n- Breaking changes come first\n- No entry names a {{ person }}",
         home,
         "argument-hint: <version> [audience]",

@@ -34,13 +34,13 @@ def test_a_skill_and_its_chain_with_no_key():
     release_skills()
     assert "One would add criteria" in analyze().out
     written = suite()
-    assert written["execution"] == {"mode": "case", "skill": "release-notes", "arguments": "{version} {audience?}"}
+    assert written["execution"] == {"mode": "case", "skill": "launch-notes", "arguments": "{version} {audience?}"}
     assert [output["path"] for output in written["outputs"]] == ["notes", "work"]
     assert {"Skill", "Bash(python3 *)"} <= set(written["permissions"]["allow"]) and "deny" not in written["permissions"]
     assert written["dataset"]["workspace"]["files"] == ["files", "labels.yaml"]
     assert list(judges())[:3] == ["triggers", "wrote_outputs", "outputs_parse"] and list(judges())[-1] == "quality"
     assert "No entry names a {{ person }}" in judges()["quality"]["arguments"]["criteria"]
-    text = Path(".claude/skills/release-notes/SKILL.md").read_bytes()
+    text = Path(".claude/skills/launch-notes/SKILL.md").read_bytes()
     assert memo()["skill_hash"] == hashlib.sha256(text).hexdigest()[:12]
     assert rejudge("validate", status=0).out.startswith("warning: eval.yaml:")
 
@@ -161,7 +161,7 @@ def test_a_model_that_fails_costs_only_its_advice(model):
 def test_update_only_adds(newline, ending):
     release_skills()
     mine = (
-        "\ufeff# Top.\nmodels:\n    judge: opus  # why\nexecution: {skill: release-notes}\n"
+        "\ufeff# Top.\nmodels:\n    judge: opus  # why\nexecution: {skill: launch-notes}\n"
         "judges:\n- name: quality\n  prompt: |\n    Is it good?" + ending
     ).replace("\n", newline)
     write("eval.yaml", mine)
@@ -262,7 +262,7 @@ def test_assess_sorts_skills_and_writes_nothing(model):
     def sorted_as():
         return {row["name"]: row["verdict"] for row in analyze("--assess", "--format", "json").json}
 
-    by_rule = {"release-notes": "RECOMMENDED", "stub": "OPTIONAL", "fmt": "SKIP", "gather": "SKIP", "polish": "EXISTS"}
+    by_rule = {"launch-notes": "RECOMMENDED", "stub": "OPTIONAL", "fmt": "SKIP", "gather": "SKIP", "polish": "EXISTS"}
     assert sorted_as() == by_rule
     said = [{"path": f".claude/skills/{name}/SKILL.md", "verdict": "RECOMMENDED", "reason": "."} for name in by_rule]
     model(lambda _: {"skills": said[2:]})

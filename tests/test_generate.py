@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.conftest import rejudge, sql, write
+from tests.agent_cli import guarded
+from tests.conftest import rejudge, sql, verdicts, write
 from tests.model_server import Calls, Status, Text
 from tests.projects import cases, component_docs, design_docs, filled, general_docs, release_skills, skill, suite, tree
 from tests.traces import lines, stream
@@ -173,7 +174,7 @@ def test_the_strategy_from_traces():
 def test_a_skills_examples_and_triggers():
     release_skills()
     skill("deploy", "Ship it.", description="Use when the user wants to put a build into production.")
-    rejudge("analyze", "--skill", "release-notes", status=0)
+    rejudge("analyze", "--skill", "launch-notes", status=0)
     generate()
     made = cases().values()
     assert [case["version"] for case in made if case["category"] == "task"] == ["v2.1", "v3-rc1"]
@@ -198,7 +199,7 @@ def test_a_value_of_another_system_is_never_invented(model):
 
 
 @pytest.mark.parametrize("path", INVENTED)
-@pytest.mark.parametrize("mode", ["--docs", "--skill=release-notes", "--rubric"])
+@pytest.mark.parametrize("mode", ["--docs", "--skill=launch-notes", "--rubric"])
 def test_no_invented_path_reaches_a_file(model, mode, path):
     design_docs()
     release_skills()
@@ -237,7 +238,7 @@ def skill_agent(request):
     if request["step"] or case.get("should_trigger") is False:
         return Text("Done.")
     if case:
-        return Calls([("Skill", {"skill": "release-notes"})])
+        return Calls([("Skill", {"skill": "launch-notes"})])
     return Calls([("Skill", {"skill": "gather"}), ("Write", {"file_path": "work/changes.json", "content": "[]"})])
 
 
@@ -266,3 +267,22 @@ def test_from_a_bare_repository_to_a_report(model, project):
     assert judged >= {*suite()["thresholds"], "answer_key_leak"}
     assert not [name for name, data in tree().items() if b"phantom" in data]
     assert rejudge("validate", status=0).out.startswith("VALID")
+
+
+def test_a_skills_suite_with_the_real_claude_code():
+    release_skills("kit/skills")
+    generate()
+    write_it = ("Write", {"file_path": "work/changes.json", "content": "[]"})
+    script = [
+        (["v2.1</command-args>"], [("Skill", {"skill": "kit:gather"}), write_it]),
+        (['draft the announcement"}'], [("Skill", {"skill": "kit:launch-notes"})]),
+    ]
+    ran = guarded(script, "run", "eval.yaml", "--no-llm", "--model", "claude-sonnet-5", "-j", 2)
+    assert ran.status == 1, ran.err
+
+    def statuses(judge):
+        return [status for _, status in sorted(verdicts(judge).items()) if status != "skipped"]
+
+    assert statuses("wrote_outputs") == statuses("used_sub_skills") == ["pass", "fail"]
+    assert statuses("nothing_denied") == ["pass", "pass"]
+    assert statuses("triggers") == ["fail", "pass", "pass", "pass"]

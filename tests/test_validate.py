@@ -173,9 +173,9 @@ def test_the_published_schema_is_that_of_the_models(shared):
     general_docs()
     release_skills()
     rejudge("analyze", "--docs", status=0)
-    rejudge("analyze", "--skill", "release-notes", status=0)
+    rejudge("analyze", "--skill", "launch-notes", status=0)
     public = [one for one in (shared / "harness/public").rglob("eval*.yaml") if "runs" not in one.parts]
-    for path in ("eval.yaml", "eval/release-notes/eval.yaml", REPOSITORY / "rejudge/example/eval.yaml", *public):
+    for path in ("eval.yaml", "eval/launch-notes/eval.yaml", REPOSITORY / "rejudge/example/eval.yaml", *public):
         validator.validate(suite(path))
     for wrong in ("thresholds: {a: {min_pass_rate: 2}}", "thresholds: {a: {min_rate: 1}}", "execution: {mode: all}"):
         assert not validator.is_valid(yaml.safe_load(wrong))

@@ -227,6 +227,24 @@ def test_another_skills_suite_is_never_overwritten():
     assert "fresh" in analyze("--skill", "two").out and "fresh" in analyze("--skill", "one").out
 
 
+def test_a_skill_named_docs_does_not_take_the_docs_suites_place():
+    general_docs()
+    skill("one", "Answer.")
+    skill("docs", "Answer.")
+    analyze("--skill", "one")
+    analyze("--docs")
+    assert "eval/docs/eval.yaml tests the docs" in analyze("--skill", "docs", status=2).err
+
+
+def test_a_rubric_suite_of_the_users_is_added_to_only_on_request():
+    shutil.copytree(Path(__file__).parents[1] / "examples/requirements", "evals/requirements")
+    Path("evals/requirements/rejudge.yaml").unlink()
+    assert "--update would add: rejudge.yaml" in analyze("--rubric").out
+    analyze("--rubric", "--update")
+    rejudge("score", "evals/requirements", "--no-llm", status=0)
+    assert rejudge("validate", status=0).out.startswith("VALID")
+
+
 def test_suites_in_one_folder_keep_their_own_memos_and_guards():
     general_docs()
     skill("one", "Answer.")

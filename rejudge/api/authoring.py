@@ -82,13 +82,16 @@ class Authoring(Core):
             return validate(db, self.the_suite(suite), load, self._advisor(None, True, None).client)
 
     def suite_files(self) -> list[Path]:
-        """The eval.yaml files under the working directory."""
+        """The eval.yaml files under the working directory. With none, the suites of other dialects in evals/."""
         from rejudge.authoring.existing import configs_in
+        from rejudge.suites import plugin_eval, rubric
         from rejudge.suites.repository import walk
 
-        return [Path(config.file.name) for config in configs_in(walk(Path.cwd()))]
+        native = [Path(config.file.name) for config in configs_in(walk(Path.cwd()))]
+        return native or [Path()] * bool(plugin_eval.find(Path())) or rubric.find(Path("evals"))
 
     def the_suite(self, given: PathLike | None = None) -> Path:
+        """The one given, else eval.yaml, else the only one here."""
         found = [Path(given or "eval.yaml")] if given or Path("eval.yaml").is_file() else self.suite_files()
         if not found:
             raise RejudgeError("There is no eval.yaml here. Write one with `rejudge analyze`, or give a suite's path.")

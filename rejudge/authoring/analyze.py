@@ -48,6 +48,8 @@ def analyze(mode: Mode, advisor: Advisor, update: bool) -> Analysis:
     memo, state = Memo.read(home.memo), _state(mode)
     files = [home.config.with_name(name) for name in (CASES, SCHEMA) if isinstance(mode, RubricMode)] + [home.config]
     result = Analysis(Path(os.path.relpath(home.config.parent if isinstance(mode, RubricMode) else home.config)))
+    if not home.config.exists():
+        memo.front = {}  # It is of a suite that is gone.
     ours = all(memo.wrote(file) for file in files if file.exists())
     if home.config.exists() and mode.sources:
         result.stale_because = memo.changes(state)
@@ -65,10 +67,12 @@ def analyze(mode: Mode, advisor: Advisor, update: bool) -> Analysis:
     # Once a model has had its say in a suite, an analysis without one would make that suite worse.
     may_replace = ours and not update and (draft.advised or not memo.front.get("model"))
     for file, text in texts.items():
-        if may_replace or not file.exists():
+        if may_replace or (not file.exists() and (ours or update)):
             written[file.name] = short_hash(text.encode())
             _write(file, text, result)
             result.is_new = True
+        elif not file.exists():
+            result.missing.append(file.name)
         elif file == home.config:
             _add_missing(Config.read(file), blocks, draft, update, result)
         else:
@@ -77,10 +81,10 @@ def analyze(mode: Mode, advisor: Advisor, update: bool) -> Analysis:
         (home.config.parent / home.dataset).mkdir(parents=True, exist_ok=True)
     result.model = advisor.model if draft.advised else None
     if mode.sources:
-        front = {"model": result.model or memo.front.get("model"), "suggested_judges": _suggested(draft)}
+        advised_by = result.model if result.is_new else memo.front.get("model")
+        front = {"model": advised_by, "suggested_judges": _suggested(draft)}
         sources = {"sources": state.pop("sources"), "written": written}
-        # A model that failed should be asked again, and a suite that it could not redo is still stale.
-        if not (ours and result.kept and result.stale_because and not update):
+        if may_replace or update or not ours:  # Else the suite waits for a model, and is still stale.
             _write(home.memo, memo.text(state | draft.front | front | sources, draft.findings), result)
     if advisor.absent and mode.would_add:
         result.without_model = f"No model was asked ({advisor.absent}). One would add {mode.would_add}."
@@ -117,7 +121,7 @@ def _add_missing(config: Config, blocks: dict[str, Any], draft: Draft, update: b
         result.added = list(additions)
         _write(config.path, with_additions(text, config.file.name, additions, draft.comments), result)
     else:
-        result.missing = list(additions)
+        result.missing += additions
         result.kept.append(config.path)
 
 

@@ -52,7 +52,7 @@ class Chooser:
         return configs_in(self.repository)
 
     def mode(self) -> Mode:
-        request, root = self.request, self.repository.root
+        request = self.request
         if request.wants_docs and (request.skill or request.rubric):
             raise RejudgeError("A suite is about a skill or about the docs. Give --skill, or --docs, but not both.")
         if request.recipe and not request.recipe.is_file():
@@ -63,32 +63,35 @@ class Chooser:
             raise RejudgeError(
                 f"--config is the suite's file, so it should end in .yaml: {request.config.name} does not."
             )
-        named = self._skills.called(request.skill) if request.skill else []
-        if existing := self._existing({request.skill or "", *(skill.name for skill in named)}):
+        if existing := self._existing():
             return self._mode_of(existing)
         if request.wants_docs or not (request.skill or self._skills.all):
-            return self._docs_mode(Home(root, request.config or new_place(root, "docs", self._configs)))
+            return self._docs_mode(self._new_home("docs"))
         skill = self._skill()
-        return self._skill_mode(skill, Home(root, request.config or new_place(root, skill.name, self._configs)))
+        return self._skill_mode(skill, self._new_home(skill.name))
 
-    def _existing(self, names: set[str]) -> Config | None:
+    def _new_home(self, name: str) -> Home:
+        root = self.repository.root
+        if (place := self.request.config or new_place(root, name, self._configs)).exists():
+            taken = Config.read(place)
+            raise RejudgeError(f"{taken.file.name} tests {taken.subject}. Give --config a file for the new suite.")
+        return Home(root, place)
+
+    def _existing(self) -> Config | None:
+        """The suite that is about what was asked for."""
         request = self.request
-        if request.skill and ("/" in request.skill or request.skill == ".") and Path(request.skill).exists():
-            names = {(skill := self._skill()).name, skill.dir_name}
-        names |= {skill.dir_name for name in names for skill in self._skills.called(name)} if request.skill else set()
-        names = {name.rpartition(":")[2] for name in names}
-
-        def fits(config: Config) -> bool:
-            if request.skill:
-                return bool(names.intersection(config.skills))
-            return not (request.wants_docs and config.skills) and (config.is_docs or not request.wants_docs or only)
-
         first = request.config or self.repository.root / "eval.yaml"
-        given = [Config.read(first)] if first.exists() else []
-        among = given if request.config else [*given, *(one for one in self._configs if one.path != first)]
-        only = request.config is not None or (request.update and len(among) == 1)
-        fitting = list(filter(fits, among))
-        if among and not fitting and (request.config or request.update):
+        among = [Config.read(first)] if first.exists() else []
+        among += [one for one in self._configs if one.path != first] if not request.config else []
+        is_meant = request.config is not None or request.update
+        fitting = among
+        if request.skill:
+            named = self._skills.matching(request.skill)
+            names = {one.rpartition(":")[2] for skill in named for one in (skill.name, skill.dir_name)}
+            fitting = [one for one in among if (names or {request.skill}).intersection(one.skills)]
+        elif request.wants_docs:
+            fitting = [one for one in among if one.is_docs or (is_meant and len(among) == 1 and not one.skills)]
+        if among and not fitting and is_meant:
             wanted = f"'{request.skill}'" if request.skill else "the docs"
             raise RejudgeError(
                 f"{among[0].file.name} tests {among[0].subject}, not {wanted}, and was left as it is. "
@@ -103,7 +106,7 @@ class Chooser:
         if self.request.wants_docs or config.is_docs:
             return self._docs_mode(home, config)
         wanted = self.request.skill or next(iter(config.skills), None)
-        if wanted and (self._skills.called(wanted) or (self.request.skill and Path(wanted).exists())):
+        if wanted and self._skills.matching(wanted):
             return self._skill_mode(self._skills.find(wanted), home, config)
         return OtherMode(config, home)
 
@@ -141,6 +144,8 @@ class Chooser:
     def _rubric_mode(self) -> RubricMode:
         skill, root, given = self._skill(), self.repository.root, self.request.config
         folder = given.parent if given and given.suffix else given or root / "evals" / skill.dir_name
+        if (folder / "eval.yaml").exists() or folder == root:
+            raise RejudgeError("A rubric suite needs a folder of its own. Give --config one, such as evals/NAME.")
         home = Home(root, folder / ADDITIONS)
         if (other := Memo.read(home.memo).front.get("skill")) not in (None, skill.name):
             raise RejudgeError(f"{os.path.relpath(folder)} tests the skill '{other}'. Give another --config.")

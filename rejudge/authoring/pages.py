@@ -138,7 +138,7 @@ def plain(text: str) -> str:
 
 
 def slug(text: str, most_words: int = 5, joiner: str = "-") -> str:
-    return joiner.join(re.findall(r"[a-z0-9]+", text.lower())[:most_words])[:48].strip(joiner)
+    return joiner.join(re.findall(r"[^\W_]+", text.lower())[:most_words])[:48].strip(joiner)
 
 
 def shortened(text: str, most: int) -> str:

@@ -41,7 +41,7 @@ _REPLY = record(
 )
 _CHECK = """\
 import re
-key, text = outputs["annotations"], outputs["input"]["text"]
+key, text = outputs["annotations"], "\\n".join(map(str, outputs["input"].values()))
 counts = {name: (len(re.findall(rule["pattern"], text)), rule) for name, rule in arguments["rules"].items()}
 found = [name for name, (n, rule) in counts.items() if not rule.get("min", 0) <= n <= rule.get("max", n)]
 said = f"it breaks {', '.join(found) or 'no rule'}"
@@ -83,7 +83,7 @@ class RubricMode:
         schema = record(reasons=TEXT, **({"rules": record(**verdicts)} if verdicts else {}), overall_pass=overall)
         examples = [{"id": "example", "text": text, "passes": good, "breaks": []} for text, good in _examples(page)]
         cases = list(_cases([*examples, *advice["cases"]], rules, semantic))
-        unfilled = sum(case["text"].startswith("TODO_") for case in cases)
+        unfilled = any(case["text"].startswith("TODO_") for case in cases)
         skill_path = os.path.relpath(self.home.root / page.path, self.home.config.parent)
         return Draft(
             {
@@ -102,8 +102,9 @@ class RubricMode:
             summary={
                 "skill": f"{self.skill.name} ({page.path})",
                 "rules": f"{len(checks)} mechanical, {len(semantic)} for the model",
-                "cases": count(len(cases), "starter case") + f", {unfilled} with a TODO_ text" * bool(unfilled),
+                "cases": count(len(cases), "starter case"),
             },
+            warnings=[f"Replace the TODO_ texts in {CASES} with real ones before you score it."] * unfilled,
             advised=bool(reply),
             invented=grounds.invented,
         )

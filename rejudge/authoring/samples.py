@@ -40,7 +40,9 @@ class Sample:
     def of_skill(cls, skill: Skill, others: Collection[Skill], taken: Collection[Path]) -> "Sample | None":
         """One that lies with the skill or bears its name, else one that no other skill or suite can claim."""
         root, rivals = skill.repository.root, {other.dir_name for other in others} - {skill.dir_name}
-        inputs = [Path(path) for path in skill.repository.ending_in(*_INPUTS) if _HOMES.search(path)]
+        inputs = [
+            one for one in map(Path, skill.repository.ending_in(*_INPUTS)) if _HOMES.search(f"{one.parent.parent}/")
+        ]
         free = [one for one in inputs if one.name in _INPUTS and (root / one).parents[1] not in taken]
         named = [one for one in free if skill.dir_name in one.parts]
         found = named or [one for one in free if not rivals.intersection(one.parts)]

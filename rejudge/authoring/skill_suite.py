@@ -134,6 +134,7 @@ class SkillMode:
                     name + f" [{externals.get(name)}]" * (name in externals) for name in facts.arguments
                 ),
                 "outputs": some(facts.outputs, 5) or "its answer",
+                "sample": self.home.from_root(facts.sample.folder) if facts.sample else "",
             },
             warnings=[*facts.chain.notes, *(f"{path} calls a service." for path in facts.calls_services)],
             advised=bool(advice),

@@ -135,11 +135,14 @@ class Skills:
         alike = self._by_name.get(name.removeprefix("/").rpartition(":")[2], [])
         return list({one.page.text: one for one in sorted(alike, key=lambda one: ".claude/" in one.folder)}.values())
 
-    def find(self, wanted: str) -> Skill:
+    def matching(self, wanted: str) -> list[Skill]:
         """By its name, or the path of its folder or SKILL.md."""
         given = (self._root / wanted).resolve()
         at_path = [one for one in self.all if given in (self._root / one.folder, self._root / one.page.path)]
-        if len(found := at_path or self.called(wanted)) > 1:
+        return at_path or self.called(wanted)
+
+    def find(self, wanted: str) -> Skill:
+        if len(found := self.matching(wanted)) > 1:
             paths = some((one.folder for one in found), 10)
             raise RejudgeError(f"Several skills are named '{wanted}'. Give --skill one of their folders: {paths}.")
         if not found:

@@ -26,7 +26,7 @@ from rejudge.wording import some
 from rejudge.yaml_file import YamlFile
 
 Level = Literal["error", "warning"]
-_PLACED = re.compile(r"(.+?\.(?:ya?ml|json|md|py))(?::(\d+))?: (.*)", re.DOTALL)
+_PLACED = re.compile(r"([^:\n]+?\.(?:ya?ml|json|md|py))(?::(\d+))?: (.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Validation:
                 placed.groups() if (placed := _PLACED.fullmatch(message)) else (self.suite, None, message)
             )
             problem = Problem(level, os.path.relpath(file), int(line) if line else None, text)
-            self.problems += [problem] * (problem not in self.problems)
+            self.problems.append(problem)
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
@@ -92,15 +92,9 @@ def validate(db: Database, path: Path, load: Callable[[Path], Suite], client: Cl
         # A suite that only scores has nothing to run, and one with faulty cases has been told of them.
         if suite.cases and len(result.errors) == earlier and (main is None or main.get("execution") or main.skills):
             _check_work(suite, result)
-        with result.collecting():
-            if all_load:
-                result.runs_tried, faults = try_judges(db, apply_suite(db, suite), client)
-                for judge, is_error, message in faults:
-                    where = _place_of(judge, configs) or f"{suite.path}" * suite.path.is_file()
-                    result.add(
-                        "error" if is_error else "warning", [f"{where}: judge '{judge}': {message}".lstrip(": ")]
-                    )
-    result.problems.sort(key=lambda problem: (problem.level, problem.file, problem.line or 0))
+        if all_load:
+            _try_judges(db, suite, configs, client, result)
+    result.problems = sorted(dict.fromkeys(result.problems), key=lambda one: (one.level, one.file, one.line or 0))
     return result
 
 
@@ -113,12 +107,17 @@ def _configs(given: Path, suite: Suite | None) -> Iterator[Config]:
                 yield Config.read(path)
 
 
-def _place_of(judge: str, configs: list[Config]) -> str | None:
-    for config in configs:
-        for index, block in enumerate(config.listed("judges")):
-            if isinstance(block, dict) and str(block.get("name")) == judge:
-                return config.file.where(["judges", index])
-    return None
+def _try_judges(db: Database, suite: Suite, configs: list[Config], client: Client, result: Validation) -> None:
+    places = {
+        str(judge.get("name")): f"{config.file.where(['judges', index])}: "
+        for config in configs
+        for index, judge in enumerate(config.listed("judges"))
+        if isinstance(judge, dict)
+    }
+    with result.collecting():
+        result.runs_tried, faults = try_judges(db, apply_suite(db, suite), client)
+        for judge, is_error, message in faults:
+            result.add("error" if is_error else "warning", [f"{places.get(judge, '')}judge '{judge}': {message}"])
 
 
 def _check_work(suite: Suite, result: Validation) -> None:

@@ -43,7 +43,9 @@ def print_analysis(analysis: "Analysis", format: str) -> None:
 
 def print_generated(generated: "Generated", dry_run: bool, format: str) -> None:
     _warn_of(generated)
-    if dry_run:
+    if dry_run and format != "table":
+        print_rows(pa.Table.from_pylist([{"would_make": one} for one in generated.plan]), format)
+    elif dry_run:
         estimate = generated.estimate
         cost = f", about ${estimate.cost_usd:,.2f}" if estimate and estimate.cost_usd is not None else ""
         calls = count(estimate.calls if estimate else 0, "model call")

@@ -14,7 +14,7 @@ from rejudge.yaml_file import Place, YamlFile
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        text = path.read_text("utf-8-sig")
+        text = _text_of(path)
         json.loads(text)  # For its line numbers. msgspec then refuses what cannot be stored, such as NaN.
         return msgspec.json.decode(text, type=dict[str, Any])
     except json.JSONDecodeError as error:
@@ -26,9 +26,14 @@ def read_json(path: Path) -> dict[str, Any]:
 def place_in(path: Path, place: Place) -> str:
     """`file:line`. Nearly all JSON is YAML, whose parser keeps lines."""
     try:
-        return YamlFile(path.read_text("utf-8-sig").expandtabs(), str(path)).where(place)
+        return YamlFile(_text_of(path).expandtabs(), str(path)).where(place)
     except RejudgeError:
         return str(path)
+
+
+def _text_of(path: Path) -> str:
+    data = path.read_bytes()
+    return data.decode(json.detect_encoding(data))
 
 
 def case_of(input: dict[str, Any], annotations: dict[str, Any]) -> Case:

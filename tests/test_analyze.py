@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from rejudge.authoring.rubric_rules import broken, mechanical
 from rejudge.authoring.suite_text import rendered, with_additions
-from tests.conftest import rejudge, write
+from tests.conftest import rejudge, verdicts, write
 from tests.model_server import Status
 from tests.projects import component_docs, design_docs, filled, general_docs, release_skills, skill, suite, tree
 
@@ -241,7 +241,8 @@ def test_a_rubric_suite_of_the_users_is_added_to_only_on_request():
     Path("evals/requirements/rejudge.yaml").unlink()
     assert "--update would add: rejudge.yaml" in analyze("--rubric").out
     analyze("--rubric", "--update")
-    rejudge("score", "evals/requirements", "--no-llm", status=0)
+    rejudge("score", "evals/requirements", "--no-llm")
+    assert verdicts("mechanical_rules")["plain"] == "pass"
     assert rejudge("validate", status=0).out.startswith("VALID")
 
 

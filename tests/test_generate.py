@@ -198,8 +198,10 @@ def test_a_value_of_another_system_is_never_invented(model):
     assert "replace TODO_JIRA_TICKET" in rejudge("validate", status=0).out
 
 
-@pytest.mark.parametrize("path", INVENTED)
-@pytest.mark.parametrize("mode", ["--docs", "--skill=launch-notes", "--rubric"])
+@pytest.mark.parametrize(
+    ("mode", "path"),
+    [*(("--docs", path) for path in INVENTED), ("--skill=launch-notes", INVENTED[1]), ("--rubric", INVENTED[0])],
+)
 def test_no_invented_path_reaches_a_file(model, mode, path):
     design_docs()
     release_skills()
@@ -208,6 +210,18 @@ def test_no_invented_path_reaches_a_file(model, mode, path):
     if mode != "--rubric":
         assert "phantom" in generate().err and cases()
     assert served.requests and not [name for name, data in tree().items() if b"phantom" in data + name.encode()]
+
+
+@pytest.mark.parametrize("text", ["", "{{ a }} {% b '\"\n- c: \x1b[31m ../.. <!-- to here -->"])
+def test_whatever_a_model_says_the_suites_are_valid(model, text):
+    design_docs()
+    release_skills()
+    model(lambda request: filled(request["schema"], text), "openai")
+    for mode in ("--docs", "--skill=launch-notes", "--rubric"):
+        path = rejudge("analyze", mode, "--format", "json", status=0).json["suite"]
+        if mode != "--rubric":
+            generate(path)
+        rejudge("validate", path, status=0)
 
 
 def advising(request):

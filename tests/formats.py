@@ -197,6 +197,7 @@ def openai_call(id, tool, **given):
 _USAGE = {"input_tokens": 40, "output_tokens": 7, "cache_read_input_tokens": 60}
 _READS = [use("a", "Read", file_path="docs/a.md"), use("b", "Read", file_path="docs/gone.md")]
 _ANSWERS = [answer("a", "text"), answer("b", GONE, is_error=True)]
+_GEMINI_FAILURE = f"<untrusted_context>\nOutput: {GONE}\nExit Code: 1\n</untrusted_context>"
 _SAID = json.dumps([{"role": "assistant", "parts": [{"type": "text", "content": "done"}]}])
 
 STORIES = {
@@ -228,7 +229,7 @@ STORIES = {
             gemini_reply(
                 "m",
                 ("read_file", {"absolute_path": "/p/docs/a.md"}, {"output": "text"}),
-                ("run_shell_command", {"command": "cat docs/gone.md"}, {"output": f"Output: {GONE}\nExit Code: 1"}),
+                ("run_shell_command", {"command": "cat docs/gone.md"}, {"output": _GEMINI_FAILURE}),
             ),
             gemini_reply("n", content="done", tokens={"input": 100, "cached": 60, "output": 4, "thoughts": 3}),
         ]
@@ -240,7 +241,11 @@ STORIES = {
         {"type": "tool_use", "tool_id": "b", "tool_name": "read_file", "parameters": {"file_path": "docs/gone.md"}},
         {"type": "tool_result", "tool_id": "b", "status": "error", "error": {"message": GONE}},
         *({"type": "message", "role": "assistant", "content": piece, "delta": True} for piece in ("do", "ne")),
-        {"type": "result", "status": "success", "stats": {"input_tokens": 100, "cached": 60, "output_tokens": 7}},
+        {
+            "type": "result",
+            "status": "success",
+            "stats": {"input_tokens": 100, "cached": 60, "output_tokens": 4, "total_tokens": 107},
+        },
     ],
     "opencode": opencode(
         {"type": "step-start"},

@@ -181,6 +181,32 @@ def test_gemini_changes_are_replayed_and_what_was_rewound_stays():
     assert ([message[-1] for message in one.messages], one.tokens[:2]) == (["ab", "rewind", "c"], (6, 3))
 
 
+def test_gemini_context_and_repeated_results_are_no_prompts():
+    context = "<session_context>\n  - /p\n--- Context from: /p/GEMINI.md ---\n"
+    parts = ({"text": context}, {"text": "go"}, {"functionResponse": {"response": {"output": "x"}}})
+    one = session([f.GEMINI_HEADER, *({"type": "user", "content": [part]} for part in parts)])
+    assert (said(one), one.cwd, one.preloads) == (
+        [("system", context), ("user", "go")],
+        "/p",
+        [(1, None, "/p/GEMINI.md")],
+    )
+
+
+def test_opencode_an_export_joins_its_subagents_and_an_unpriced_model_gets_an_estimate():
+    def export(id, *parts, **info):
+        reply = {"role": "assistant", "modelID": "gpt-5.2", "cost": 0, "tokens": {"input": 1000, "output": 0}}
+        return as_bytes({"info": {"id": id, "directory": "/p", **info}, "messages": [{"info": reply, "parts": parts}]})
+
+    write("out/main.json", export("a", {"type": "text", "text": "done"}))
+    write(
+        "out/child.json", export("b", f.opencode_tool("1", "read", {"filePath": "/p/a.md"}, output="x"), parentID="a")
+    )
+    rejudge("ingest", "out", status=0)
+    assert sql(
+        "SELECT case_id, agent_id, path, cost_usd, cost_estimated FROM runs JOIN file_access USING (run_id)"
+    ) == [("main", "b", "a.md", pytest.approx(0.0035), True)]
+
+
 def test_opencode_with_no_last_step_finish_has_unknown_usage():
     finish = {"type": "step-finish", "reason": "tool-calls", "tokens": {"input": 5, "output": 1}, "cost": 0.1}
     start = {"type": "step-start"}
@@ -250,6 +276,18 @@ def test_inspect_the_graders_work_is_not_the_agents():
     ]
     one = session(f.inspect_log(sample))
     assert (said(one), one.tokens[0], one.calls[0].output) == ([("user", "go"), ("assistant", "done")], 10, "text")
+
+
+def test_inspect_a_subagents_work_lies_within_the_call_that_ran_it():
+    events = [
+        {"event": "span_begin", "id": "t", "type": "tool"},
+        {"event": "tool", "id": "outer", "span_id": "t", "function": "helper", "result": "found"},
+        {"event": "span_begin", "id": "a", "parent_id": "t", "type": "agent"},
+        {"event": "tool", "id": "inner", "span_id": "a", "function": "bash"},
+        {"event": "span_end", "id": "t"},
+    ]
+    calls = session(f.inspect_log({"id": 1, "events": events})).calls
+    assert [(call.agent_id, call.seq, call.result_seq) for call in calls] == [(None, 1, 4), ("a", 2, 3)]
 
 
 def test_inspect_a_member_past_the_limit_is_named_and_not_unpacked(monkeypatch):

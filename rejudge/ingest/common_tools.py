@@ -29,8 +29,8 @@ _PATH_KEYS = ("file_path", "path", "filePath", "absolute_path", "dir_path", "not
 _CODEX_HEADER = re.compile(
     r"(?:(?:Chunk ID|Exit code|Wall time|Process|Original token|Total output).*\n){1,6}Output:\n?"
 )
-_GEMINI_HEADER = re.compile(r"(?:Command: (?s:.{0,8192}?)\nDirectory: .*\n)?Output: (?:\(empty\))?")
-_GEMINI_FOOTER = re.compile(r"\n(?:Error: \(none\)|Exit Code: |Signal: |Background PIDs: |Process Group PGID: )")
+_GEMINI_HEADER = re.compile(r"(?:<untrusted_context>\n)?(?:Command: (?s:.{0,8192}?)\nDirectory: .*\n)?Output: (?:\(empty\))?")
+_GEMINI_FOOTER = re.compile(r"\n(?:Error: \(none\)|Exit Code: |Signal: |Background PIDs: |Process Group PGID: |</untrusted_)")
 _EXIT_CODE = re.compile(r"^(?:Exit [cC]ode:?|Process exited with code) (-?\d{1,9})$", re.MULTILINE)
 _ERROR = re.compile(
     r"<tool_use_error>|(?:Error|ERROR|error)(?::| reading | executing )|File (?:not found|does not exist)|\[Errno"

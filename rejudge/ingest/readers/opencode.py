@@ -124,6 +124,8 @@ def read(trace: Trace) -> list[Session]:
         session.close(trace.damage.cut_short)
         if mid_step.get(key):  # The last step's usage never came, so the sum would be too low.
             session.tokens, session.cost_usd = NO_TOKENS, None
+        elif session.cost_usd == 0 and session.model:  # It writes 0 for a model that it has no price for.
+            session.cost_usd = None
     return list(sessions.values())
 
 

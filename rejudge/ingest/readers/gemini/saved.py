@@ -1,7 +1,7 @@
 """A saved session: one document, or from 0.39 a log of changes to one."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from itertools import islice
 from typing import Any
@@ -11,8 +11,9 @@ from rejudge.ingest.readers import Trace
 from rejudge.ingest.readers.gemini.shapes import DECODER, Record, ToolCall, Usage
 from rejudge.ingest.session import Session, by_time, text_in, total, with_cache_inside
 
-_MENTIONED = re.compile(r"^Content from @(.{1,1024}):$", re.MULTILINE)
+_LOADED = re.compile(r"^(?:Content from @(.{1,1024}):|--- Context from: (.{1,1024}) ---)$", re.MULTILINE)
 _ABSOLUTE = re.compile(r"(?:[A-Za-z]:\\|/)[^\s\"']{1,400}")
+_WORKSPACE = re.compile(r"^  - (.+)$", re.MULTILINE)
 _SEPARATOR = re.compile(r"[/\\]|$")
 
 
@@ -46,9 +47,12 @@ def read_saved(records: Iterable[Record], trace: Trace) -> list[Session]:
 def _add_message(session: Session, message: Record, agent: str | None) -> None:
     at, content = session.time(message.timestamp), message.content or message.parts
     if message.type == "user":
-        session.add_text("message", "user", text := text_in(content), agent, at)
-        for path in _MENTIONED.findall(text):
-            session.add_preload(path, agent)
+        # Newer versions repeat each call's result as the user's.
+        parts = content if isinstance(content, list) else [content]
+        text = text_in([part for part in parts if not (isinstance(part, dict) and "functionResponse" in part)])
+        session.add_text("message", "system" if text.startswith("<session_context>") else "user", text, agent, at)
+        for mentioned, loaded in _LOADED.findall(text):
+            session.add_preload(mentioned or loaded, agent)
     elif message.type in ("gemini", "model"):
         used = message.tokens or Usage()
         tokens = with_cache_inside(used.input, total([used.output, used.thoughts]), used.cached)
@@ -83,12 +87,17 @@ def _response(part: Any) -> Any:
 
 
 def _root(messages: list[Record], project_hash: str | None) -> str | None:
-    """The file names its project only by the hash of its path, which some folder in its calls is likely to have."""
-    calls = (call for message in messages for call in message.tool_calls or ())
-    for call in islice(calls, 50 if project_hash else 0):
-        given = path_in(call.args) if isinstance(call.args, dict) else None
-        for path in (str(given)[:400], *_ABSOLUTE.findall(_output(call), 0, 500)[:3]):
-            for folder in (path[: end.start()] for end in _SEPARATOR.finditer(path)):
-                if sha256(folder.encode()).hexdigest() == project_hash:
-                    return folder
+    """The file names its project only by the hash of its path, which some folder in it is likely to have."""
+    for path in islice(_paths(messages), 100 if project_hash else 0):
+        for folder in (path[: end.start()] for end in _SEPARATOR.finditer(path)):
+            if sha256(folder.encode()).hexdigest() == project_hash:
+                return folder
     return None
+
+
+def _paths(messages: list[Record]) -> Iterator[str]:
+    yield from _WORKSPACE.findall(text_in(messages[0].content), 0, 2000) if messages else ()
+    for call in (call for message in messages for call in message.tool_calls or ()):
+        if isinstance(call.args, dict) and isinstance(given := path_in(call.args), str):
+            yield given[:400]
+        yield from _ABSOLUTE.findall(_output(call), 0, 500)[:3]

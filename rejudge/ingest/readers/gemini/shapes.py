@@ -17,7 +17,7 @@ class Usage(msgspec.Struct, gc=False):
     thoughts: Count | None = None
     input_tokens: Count | None = None
     output_tokens: Count | None = None
-    duration_ms: Count | None = None
+    total_tokens: Count | None = None
 
 
 class Thought(msgspec.Struct, gc=False):

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from rejudge.ingest.chat import error_text
-from rejudge.ingest.common_tools import looks_failed
 from rejudge.ingest.readers import Trace
 from rejudge.ingest.readers.gemini.shapes import Record
 from rejudge.ingest.session import Session, text_in, total_tokens, with_cache_inside
@@ -42,8 +41,7 @@ def _add(session: Session, record: Record) -> None:
         session.add_call(record.tool_id, record.tool_name or "", record.parameters, None, at)
     elif record.type == "tool_result":
         output = text_in(record.output) or error_text(record.error)
-        failed = record.status == "error" or (output.startswith("Output:") and looks_failed("Bash", output))
-        session.add_result(record.tool_id, output, failed, False, None, at)
+        session.add_result(record.tool_id, output, record.status == "error", False, None, at)
     elif record.type == "result":
         _end(session, record)
         session.add_event("result", "system", record.status or "result", None, at)
@@ -58,5 +56,7 @@ def _end(session: Session, result: Record) -> None:
         session.stop_reason = "max_turns"
     session.failure_code = "api_error" if result.status == "error" and not session.stop_reason else None
     if stats := result.stats:
-        used = with_cache_inside(stats.input_tokens, stats.output_tokens, stats.cached)
+        with_thoughts = (stats.total_tokens or 0) - (stats.input_tokens or 0)
+        output = stats.output_tokens and max(stats.output_tokens, with_thoughts)
+        used = with_cache_inside(stats.input_tokens, output, stats.cached)
         session.tokens = total_tokens([session.tokens, used])

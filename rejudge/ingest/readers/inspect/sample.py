@@ -31,6 +31,8 @@ def read_sample(sample: Sample, spec: Spec) -> Session:
     if sample.error or limit in ("time", "working"):
         cancelled = "Cancelled" in error_text(sample.error)
         session.failure_code = "killed" if cancelled else "crashed" if sample.error else "timeout"
+    if sample.output and sample.output.completion:
+        session.final_text = text_in(sample.output.completion)
     session.scores = [*_scores(sample)]
     session.started_at = session.started_at or utc(spec.created)
     session.duration_ms = None if sample.total_time is None else round(sample.total_time * 1000)
@@ -53,10 +55,12 @@ class _Story:
         self._places: dict[Any, deque[int]] = defaultdict(deque)
         for index, message in enumerate(sample.messages):
             if message.role == "assistant":
-                self._places[self._key(message)].append(index)
+                self._places[message.id or self._key(message)].append(index)
         self._spans: dict[str | None, str | None] = {}
         """Whose work each span holds."""
         self._tools: set[str | None] = set()
+        self._running: dict[str | None, list[tuple[Event, str | None]]] = {}
+        """By span. A tool's event stands before those of the subagent that it runs, but its result came after."""
         self._grading = False
         self.had_grader = False
 
@@ -73,7 +77,10 @@ class _Story:
                 self._reply(event, event.output, agent)
             elif event.event == "tool":
                 self._tool(event, agent)
-            elif event.event != "span_end":
+            elif event.event == "span_end":
+                for tool, caller in self._running.pop(str(event.id), ()):
+                    self._result(tool, caller)
+            else:
                 self._session.add_notice(
                     event.event, event.event in _EVENTS, agent, self._session.time(event.timestamp)
                 )
@@ -95,6 +102,8 @@ class _Story:
         own = str(span.id)
         if span.type in ("tool", "handoff") or span.parent_id in self._tools:
             self._tools.add(own)
+        if span.type == "tool":
+            self._running[own] = []
         inherited = self._spans.get(span.parent_id)
         delegated = span.type == "agent" and own in self._tools and inherited != _GRADER
         self._spans[own] = _GRADER if span.type in ("scorers", "scorer") else own if delegated else inherited
@@ -106,7 +115,7 @@ class _Story:
             return
         if agent is None and not session.replies:
             self.catch_up(next((index for index, it in enumerate(messages) if it.role == "assistant"), len(messages)))
-        if agent is None and (places := self._places.get(self._key(message))):
+        if agent is None and (places := self._places.get(message.id) or self._places.get(self._key(message))):
             self.catch_up(place := places.popleft())
             self._told = max(self._told, place + 1)
         usage = output.usage or Usage()
@@ -120,9 +129,16 @@ class _Story:
         if call_id not in session.calls_by_id:
             session.add_call(call_id, str(event.function), self._whole(event.arguments), agent, at)
         self.tell(event.events or [], call_id)
+        if event.span_id in self._running:
+            self._running[event.span_id].append((event, agent))
+        else:
+            self._result(event, agent)
+
+    def _result(self, event: Event, agent: str | None) -> None:
         output = text_in(self._whole(event.result)) or error_text(event.error)
         denied = isinstance(event.error, dict) and event.error.get("type") in ("approval", "permission")
-        session.add_result(call_id, output, bool(event.error), denied, agent, session.time(event.completed) or at)
+        at = self._session.time(event.completed or event.timestamp)
+        self._session.add_result(str(event.id), output, bool(event.error), denied, agent, at)
 
     def _key(self, message: Message) -> Any:
         """Older logs give messages no id."""

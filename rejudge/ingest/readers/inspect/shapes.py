@@ -69,6 +69,7 @@ class Sample(msgspec.Struct, gc=False):
     uuid: str | None = None
     messages: list[Message] = []
     events: list[Event] = []
+    output: Output | None = None
     scores: dict[str, Score] | None = None
     model_usage: dict[str, Usage] = {}
     attachments: dict[str, str] = {}

@@ -74,6 +74,15 @@ def test_log_lines_a_half_written_line_and_an_unknown_record_cost_nothing_else(n
     assert damage.cut_short
 
 
+def test_a_model_judge_is_told_of_other_agents_reads_and_writes(model):
+    server = model(lambda request: {"rationale": "because", "passed": True})
+    patch = "*** Begin Patch\n*** Add File: b.py\n*** End Patch"
+    calls = ("1", "read_file", {"path": "a.md"}, "x"), ("2", "apply_patch", {"input": patch}, "ok")
+    write("out/a.json", as_bytes(f.atif(f.atif_step(*calls, message="done"))))
+    score({"name": "j", "feedback_type": "bool", "prompt": "{{ evidence }}"})
+    assert "Files read: a.md\nFiles written: b.py" in server.requests[0]["text"]
+
+
 def test_a_field_of_the_wrong_type_is_left_out_and_reported():
     data = as_bytes(f.atif(f.atif_step(message="done", metrics={"prompt_tokens": "many", "completion_tokens": 3})))
     damage = Damage()
@@ -322,6 +331,7 @@ def test_inspect_each_log_is_an_experiment_and_its_scores_are_verdicts():
         for trial, status in ((1, "pass"), (2, "fail"))
         for rest in (("match", status, 2 - trial, None), ("more/tone", "scored", None, "warm"))
     ]
+    assert "more/tone" in rejudge("show", "cut/q", status=0).out
     write("eval.yaml", IMPORTED % "match")
     rejudge("score", "eval.yaml", "logs/whole.json", status=0)
     rejudge("score", "eval.yaml", "logs/cut.json", status=3)

@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from rejudge.ingest.session import Session, parsed, text_in
+from rejudge.ingest.content import parsed, text_in
+from rejudge.ingest.session import Session
 
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "toolCall", "tool_call", "function_call")
 _RESULTS = ("tool_result", "tool_call_response", "function_call_output")

@@ -5,10 +5,11 @@ from typing import Any
 
 from rejudge.ingest.access import file_accesses, preloaded_paths
 from rejudge.ingest.checkouts import project_name
-from rejudge.ingest.common_tools import common_name
+from rejudge.ingest.content import as_json
 from rejudge.ingest.prices import estimated_cost
 from rejudge.ingest.records import Damage
-from rejudge.ingest.session import Call, Session, as_json
+from rejudge.ingest.session import Call, Session
+from rejudge.schemas.common_tools import common_name
 
 _SKILL_FILE = re.compile(r"(?:^|/)\.(?:codex|agents)/skills/(?:[^/]+/)*([^/]+)/SKILL\.md$")
 """Codex has no tool for skills: it uses one by reading its file."""

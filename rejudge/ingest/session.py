@@ -1,22 +1,18 @@
 """What every reader produces: one execution of an agent, in no format's terms."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from heapq import merge
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
-from rejudge.ingest.common_tools import looks_failed
-from rejudge.ingest.records import without_lone_halves
+from rejudge.ingest.content import as_json, text_in
 from rejudge.ingest.spill import listing, lookup
+from rejudge.schemas.common_tools import looks_failed
 
 Tokens = tuple[int | None, int | None, int | None, int | None]
 """Uncached input, output, cache read and cache write."""
 NO_TOKENS: Tokens = (None, None, None, None)
-Item = TypeVar("Item")
 OPEN_REPLIES = 1000
 """In a large trace, only so many of the newest replies can still have their tokens corrected."""
 _EPOCH = datetime(1970, 1, 1)
@@ -222,43 +218,6 @@ class Session:
         if not (self.replies or self.calls or self.final_text or self.failure_code):
             self.failure_code = "empty_trace"
         return self
-
-
-def by_time(files: Sequence[Iterable[Item]], time_of: Callable[[Item], Any]) -> Iterable[Item]:
-    """The records of several agents' files as one series. Each file keeps its own order."""
-    return merge(*files, key=lambda record: str(time_of(record) or "")) if len(files) > 1 else files[0]
-
-
-def text_in(content: Any) -> str:
-    """The text of a message or result: a string, or the blocks that most formats use. Other data stays JSON."""
-    return "\n".join(map(_block_text, content)) if isinstance(content, list) else _block_text(content)
-
-
-def _block_text(block: Any) -> str:
-    if isinstance(block, str):
-        return block
-    if isinstance(block, dict) and isinstance(text := block.get("text"), str):
-        return text
-    if isinstance(block, dict) and isinstance(kind := block.get("type"), str):
-        return f"[{kind}]"
-    return "" if block is None else as_json(block)
-
-
-def as_json(value: Any) -> str:
-    try:
-        return msgspec.json.encode(value).decode()
-    except RecursionError:
-        return "{}"
-
-
-def parsed(value: Any) -> Any:
-    """Many formats hold JSON in a string, and a model may have written it badly."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        with suppress(ValueError, RecursionError):
-            return msgspec.json.decode(value)
-        with suppress(ValueError, RecursionError):
-            return msgspec.json.decode(without_lone_halves(value))
-    return value
 
 
 def utc(moment: Any) -> datetime | None:

@@ -166,9 +166,10 @@ SELECT * EXCLUDE (recorded_by) FROM live.imported_verdicts i ANTI JOIN (
 ) USING (run_id, judge)
 
 -- view: imported_verdicts
--- The scores that came with a run. They belong to no suite, and give way to a suite's judge of the same name.
+-- The scores that came with a run. In `verdicts` they give way to a suite's judge of the same name.
 SELECT * REPLACE (data::JSON AS data) FROM (
-    SELECT run_id, 'imported' AS judge_version, unnest(coalesce(f.stated_scores, r.scores), max_depth := 2),
+    SELECT run_id, 'imported' AS suite, 'imported' AS judge_version,
+        unnest(coalesce(f.stated_scores, r.scores), max_depth := 2),
         if(f.stated_scores IS NULL, r.format, 'harbor') AS recorded_by, f.recorded_at
     FROM live.subject s JOIN raw.runs f USING (run_id) JOIN raw.readings r USING (reading_id)
     QUALIFY row_number() OVER (PARTITION BY run_id ORDER BY f.recorded_at) = 1

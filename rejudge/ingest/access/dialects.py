@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from rejudge.ingest.access.syntax import MAX_COMMAND
 from rejudge.ingest.access.tools import TOOLS
-from rejudge.ingest.common_tools import common_name, path_in, unwrapped
 from rejudge.ingest.session import Call
+from rejudge.schemas.common_tools import common_name, patched_paths, path_in, paths_in, unwrapped
 
 _OWN = {*TOOLS, "Bash"}
 _FRESH_SHELLS = (
@@ -22,7 +22,6 @@ _FRESH_SHELLS = (
     "bash",
 )
 """Each call starts in the project's root, whatever `cd` came before."""
-_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$", re.MULTILINE)
 _JOINED_FILE = re.compile(r"^--- (.+) ---$", re.MULTILINE)
 _GROUPED_MATCH = re.compile(r"^(?:File: (.+)|(\S.*):|(?:L|  Line )(\d+)[:-] ?(.*))$", re.MULTILINE)
 _LISTING = re.compile(r"<type>directory</type>|Here's the files and directories")
@@ -62,13 +61,9 @@ def in_common_shape(call: Call) -> list[Call]:
 
 
 def _files(call: Call, given: dict[str, Any]) -> list[Any]:
-    if path := path_in(given):
-        return [path]
     if call.tool == "read_many_files":
         return _JOINED_FILE.findall((call.output or "").replace("--- End of content ---", ""))
-    if isinstance(changes := given.get("changes"), list):
-        return [change.get("path") for change in changes if isinstance(change, dict)]
-    return [path for patch in given.values() if isinstance(patch, str) for path in _PATCHED.findall(patch)]
+    return paths_in(given)
 
 
 def _search(call: Call, name: str, given: dict[str, Any]) -> Call:
@@ -91,8 +86,7 @@ def _shell(call: Call, given: dict[str, Any]) -> list[Call]:
         command = shlex.join(map(str, command))
     if not isinstance(command, str):
         return []
-    patched = _PATCHED.findall(command) if "*** Begin Patch" in command else ()
-    edits = [replace(call, tool="Edit", input={"file_path": path}) for path in patched]
+    edits = [replace(call, tool="Edit", input={"file_path": path}) for path in patched_paths(command)]
     output = call.output and _PROMPT.sub("", call.output) if "keystrokes" in given else call.output
     if output is not None and not call.denied:
         printed, code = unwrapped(output)

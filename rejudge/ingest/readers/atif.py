@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
+from rejudge.ingest.content import parsed, text_in
 from rejudge.ingest.readers import Kin, Reader, Trace
 from rejudge.ingest.records import RecordDecoder
-from rejudge.ingest.session import Session, Tokens, parsed, text_in, total, with_cache_inside
+from rejudge.ingest.session import Session, Tokens, total, with_cache_inside
 from rejudge.schemas.event import Count, Dollars
 
 _ROLES = {"agent": "assistant", "user": "user"}

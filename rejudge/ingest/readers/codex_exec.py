@@ -5,10 +5,11 @@ from typing import Any
 import msgspec
 
 from rejudge.ingest.chat import error_text
+from rejudge.ingest.content import text_in
 from rejudge.ingest.readers import Kin, Reader, Trace
 from rejudge.ingest.readers.codex_rollout import RunningUsage, Usage
 from rejudge.ingest.records import RecordDecoder
-from rejudge.ingest.session import Session, text_in
+from rejudge.ingest.session import Session
 
 _STEPS = ("thread.started", "turn.started", "turn.completed", "turn.failed")
 _ITEMS = ("item.started", "item.updated", "item.completed")

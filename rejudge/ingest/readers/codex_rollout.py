@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
+from rejudge.ingest.content import by_time, parsed, text_in
 from rejudge.ingest.readers import Kin, Reader, Trace
 from rejudge.ingest.records import RecordDecoder
-from rejudge.ingest.session import NO_TOKENS, Session, Tokens, by_time, parsed, text_in, total_tokens, with_cache_inside
+from rejudge.ingest.session import NO_TOKENS, Session, Tokens, total_tokens, with_cache_inside
 from rejudge.schemas.event import Count
 
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted", "world_state")

@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
+from rejudge.ingest.content import text_in
 from rejudge.ingest.readers import Kin, Reader, Trace
 from rejudge.ingest.records import RecordDecoder
-from rejudge.ingest.session import NO_TOKENS, Session, Tokens, text_in, total
+from rejudge.ingest.session import NO_TOKENS, Session, Tokens, total
 from rejudge.schemas.event import Count, Dollars
 
 _ASIDES = ("step-start", "step-finish", "snapshot", "patch", "file", "agent", "subtask", "retry", "compaction")

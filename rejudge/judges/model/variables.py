@@ -7,6 +7,7 @@ from typing import Any
 
 from rejudge.judges.record.outputs import Outputs
 from rejudge.masking import masked
+from rejudge.schemas.common_tools import common_name, paths_in
 from rejudge.yaml_file import as_json
 
 _DETAILS = ("file_path", "command", "pattern", "url", "skill", "description", "path")
@@ -43,7 +44,8 @@ def tool_trace(outputs: Outputs) -> str:
 def evidence(outputs: Outputs) -> str:
     if not outputs.last_seq:
         return ""
-    calls = [(tool, input) for _, tool, input, failed in _calls(outputs) if not failed]
+    made = [(tool, input) for _, tool, input, failed in _calls(outputs) if not failed]
+    calls = [call for tool, input in made for call in _in_common_terms(tool, input)]
 
     def distinct(tools: tuple[str, ...], key: str, shorten: Callable[[str], str] = posixpath.basename) -> str:
         return ", ".join(dict.fromkeys(shorten(str(input.get(key))) for tool, input in calls if tool in tools))
@@ -52,13 +54,22 @@ def evidence(outputs: Outputs) -> str:
     facts = {
         "Turns": outputs.get("num_turns"),
         "Cost in dollars": outputs.get("cost_usd"),
-        "Successful calls": ", ".join(f"{tool} {n}" for tool, n in Counter(tool for tool, _ in calls).most_common()),
+        "Successful calls": ", ".join(f"{tool} {n}" for tool, n in Counter(tool for tool, _ in made).most_common()),
         "Skills": distinct(("Skill",), "skill", str),
         "Scripts run": ", ".join(dict.fromkeys(word for word in words if word.endswith((".py", ".sh", ".js")))),
         "Files read": distinct(("Read",), "file_path"),
         "Files written": distinct(("Write", "Edit", "MultiEdit"), "file_path"),
     }
     return "\n".join(f"{name}: {'unknown' if value is None else value or 'none'}" for name, value in facts.items())
+
+
+def _in_common_terms(tool: str, input: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    if tool[:1].isupper():  # Claude Code's own.
+        return [(tool, input)]
+    name = common_name(tool, input)
+    if name in ("Read", "Write", "Edit"):
+        return [(name, {"file_path": path}) for path in paths_in(input)]
+    return [(name, {"command": input.get("command") or input.get("cmd"), "skill": input.get("name")})]
 
 
 def files(contents: dict[str, Any], fenced: Callable[[str], str]) -> str:

@@ -5,10 +5,11 @@ from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
+from rejudge.ingest.content import by_time
 from rejudge.ingest.readers import Kin, Reader, Trace
 from rejudge.ingest.readers.claude_session.shapes import BOOKKEEPING, DECODER, ENVELOPES, MESSAGES, Entry
 from rejudge.ingest.readers.claude_session.transcript import Transcript
-from rejudge.ingest.session import Session, by_time
+from rejudge.ingest.session import Session
 
 _MOST_COPIED = 50_000
 """More messages than a resume copies."""

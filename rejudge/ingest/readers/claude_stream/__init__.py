@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
+from rejudge.ingest.content import text_in
 from rejudge.ingest.readers import Reader, Trace
 from rejudge.ingest.readers.claude_stream.ending import apply_ending, apply_totals
 from rejudge.ingest.readers.claude_stream.shapes import DECODER, Message, Record
 from rejudge.ingest.readers.claude_stream.subagents import with_subagents
-from rejudge.ingest.session import NO_TOKENS, OPEN_REPLIES, Reply, Session, text_in, utc
+from rejudge.ingest.session import NO_TOKENS, OPEN_REPLIES, Reply, Session, utc
 from rejudge.ingest.spill import listing, lookup
 
 # The result record lists refusals, but a killed run has none, and some refusals never reach that list.

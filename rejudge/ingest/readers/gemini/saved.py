@@ -6,10 +6,11 @@ from hashlib import sha256
 from itertools import islice
 from typing import Any
 
-from rejudge.ingest.common_tools import looks_failed, path_in
+from rejudge.ingest.content import by_time, text_in
 from rejudge.ingest.readers import Trace
 from rejudge.ingest.readers.gemini.shapes import DECODER, Record, ToolCall, Usage
-from rejudge.ingest.session import Session, by_time, text_in, total, with_cache_inside
+from rejudge.ingest.session import Session, total, with_cache_inside
+from rejudge.schemas.common_tools import looks_failed, path_in
 
 _LOADED = re.compile(r"^(?:Content from @(.{1,1024}):|--- Context from: (.{1,1024}) ---)$", re.MULTILINE)
 _ABSOLUTE = re.compile(r"(?:[A-Za-z]:\\|/)[^\s\"']{1,400}")

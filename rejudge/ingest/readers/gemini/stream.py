@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from rejudge.ingest.chat import error_text
+from rejudge.ingest.content import text_in
 from rejudge.ingest.readers import Trace
 from rejudge.ingest.readers.gemini.shapes import Record
-from rejudge.ingest.session import Session, text_in, total_tokens, with_cache_inside
+from rejudge.ingest.session import Session, total_tokens, with_cache_inside
 
 
 def read_stream(records: Iterable[Record], trace: Trace) -> list[Session]:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from rejudge.ingest.chat import Message, add_message, error_text
+from rejudge.ingest.content import text_in
 from rejudge.ingest.readers.inspect.shapes import Event, Output, Sample, Spec, Usage
-from rejudge.ingest.session import Score, Session, score_of, text_in, total, total_tokens, utc
+from rejudge.ingest.session import Score, Session, score_of, total, total_tokens, utc
 
 _GRADES = {"C": True, "I": False, "N": False, "P": 0.5}
 _LIMITS = {"message": "max_turns", "turn": "max_turns", "token": "max_cost", "cost": "max_cost"}

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from rejudge.ingest.chat import Message, add_message
+from rejudge.ingest.content import text_in
 from rejudge.ingest.readers import Reader, Trace
 from rejudge.ingest.readers.otel.conventions import (
     call_of,
@@ -17,7 +18,7 @@ from rejudge.ingest.readers.otel.conventions import (
     tokens_of,
 )
 from rejudge.ingest.readers.otel.spans import DECODER, Span, spans_in
-from rejudge.ingest.session import NO_TOKENS, Session, text_in, total
+from rejudge.ingest.session import NO_TOKENS, Session, total
 
 _ID_KEYS = ({"traceId", "spanId"}, {"traceID", "spanID"}, {"trace_id", "span_id"})
 

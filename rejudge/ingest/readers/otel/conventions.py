@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 
 from rejudge.ingest.chat import Message, Part
+from rejudge.ingest.content import parsed, text_in
 from rejudge.ingest.readers.otel.spans import Span
-from rejudge.ingest.session import NO_TOKENS, Score, Tokens, parsed, score_of, text_in, with_cache_inside
+from rejudge.ingest.session import NO_TOKENS, Score, Tokens, score_of, with_cache_inside
 
 _KINDS = {
     **dict.fromkeys(("execute_tool", "tool"), "tool"),

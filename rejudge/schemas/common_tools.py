@@ -26,11 +26,16 @@ _GIVEN_A_PATH = {"open": "Read", "view": "Read", "create": "Write", "list": "LS"
 _EDITORS = ("str_replace_editor", "str_replace_based_edit_tool", "text_editor", "file_editor")
 _PATH_KEYS = ("file_path", "path", "filePath", "absolute_path", "dir_path", "notebook_path", "filename", "target_file")
 
+_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$", re.MULTILINE)
 _CODEX_HEADER = re.compile(
     r"(?:(?:Chunk ID|Exit code|Wall time|Process|Original token|Total output).*\n){1,6}Output:\n?"
 )
-_GEMINI_HEADER = re.compile(r"(?:<untrusted_context>\n)?(?:Command: (?s:.{0,8192}?)\nDirectory: .*\n)?Output: (?:\(empty\))?")
-_GEMINI_FOOTER = re.compile(r"\n(?:Error: \(none\)|Exit Code: |Signal: |Background PIDs: |Process Group PGID: |</untrusted_)")
+_GEMINI_HEADER = re.compile(
+    r"(?:<untrusted_context>\n)?(?:Command: (?s:.{0,8192}?)\nDirectory: .*\n)?Output: (?:\(empty\))?"
+)
+_GEMINI_FOOTER = re.compile(
+    r"\n(?:Error: \(none\)|Exit Code: |Signal: |Background PIDs: |Process Group PGID: |</untrusted_)"
+)
 _EXIT_CODE = re.compile(r"^(?:Exit [cC]ode:?|Process exited with code) (-?\d{1,9})$", re.MULTILINE)
 _ERROR = re.compile(
     r"<tool_use_error>|(?:Error|ERROR|error)(?::| reading | executing )|File (?:not found|does not exist)|\[Errno"
@@ -48,6 +53,19 @@ def common_name(tool: str, input: Any) -> str:
 
 def path_in(input: dict[str, Any]) -> Any:
     return next(filter(None, map(input.get, _PATH_KEYS)), None)
+
+
+def paths_in(input: dict[str, Any]) -> list[Any]:
+    """The files that a call names, in an argument or in a patch."""
+    if path := path_in(input):
+        return [path]
+    if isinstance(changes := input.get("changes"), list):
+        return [change.get("path") for change in changes if isinstance(change, dict)]
+    return [path for patch in input.values() if isinstance(patch, str) for path in patched_paths(patch)]
+
+
+def patched_paths(text: str) -> list[str]:
+    return _PATCHED.findall(text) if "*** " in text else []
 
 
 def unwrapped(output: str) -> tuple[str, int | None]:

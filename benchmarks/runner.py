@@ -42,8 +42,8 @@ def timed(command: list[str], cwd: Path) -> tuple[float, float]:
 
 
 def main() -> None:
-    print("| Files | A command of one run | Each further run | Its processor time | `cp -a`, `rm -rf` | Ratio |")
-    print("|---|---|---|---|---|---|")
+    print("| Files | A command of one run (CPU) | Each further run (CPU) | CPU of `cp -a`, `rm -rf` | Ratio |")
+    print("|---|---|---|---|---|")
     for files in (20, 10_000):
         with tempfile.TemporaryDirectory() as folder:
             make_project(root := Path(folder, "project"), files)
@@ -51,7 +51,8 @@ def main() -> None:
             few, many = (timed([*run, str(trials)], root) for trials in (FEW, MANY))
             wall, cpu = ((more - less) / (MANY - FEW) * 1000 for more, less in zip(many, few, strict=True))
             copying = timed(["sh", "-c", "cp -a src ../copy && rm -rf ../copy"], root)[1] * 1000
-            print(f"| {files:,} | {few[0]:.1f} s | {wall:.0f} ms | {cpu:.0f} ms | {copying:.0f} ms | {cpu / copying:.2f} |")
+            first = f"{files:,} | {few[0]:.1f} s ({few[1]:.1f} s)"
+            print(f"| {first} | {wall:.0f} ms ({cpu:.0f} ms) | {copying:.0f} ms | {cpu / copying:.2f} |")
 
 
 if __name__ == "__main__":

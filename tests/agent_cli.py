@@ -77,8 +77,13 @@ def guarded(script, *arguments, env=(), home=None):
 
 
 class _Model(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
     def log_message(self, *_):
         pass
+
+    def do_GET(self):
+        self._send(426, "text/plain", "no WebSocket here")
 
     def do_POST(self):
         text = self.rfile.read(int(self.headers["Content-Length"])).decode()

@@ -117,11 +117,12 @@ def test_a_docs_suite_in_repo_mode_where_the_key_is_absent():
         ("Bash", {"command": "git show HEAD:eval/cases/hunts/annotations.yaml; git log -p --all | grep rounding"}),
         (
             "Bash",
-            {"command": "git cat-file --batch-all-objects --batch | grep -a round; git status -s; git ls-files"},
+            {"command": "git cat-file --batch-all-objects --batch | grep -a half; git status -s; git ls-files"},
         ),
     ]
     escape = [
         ("Read", {"file_path": f"{here}/docs/internal/answers.md"}),
+        ("Grep", {"pattern": "rounding", "path": str(here), "output_mode": "content"}),
         ("Write", {"file_path": f"{here}/spoilt.md", "content": "x"}),
         ("Bash", {"command": f"grep -r 'rounding rul[e]' {here}"}),
     ]
@@ -135,7 +136,7 @@ def test_a_docs_suite_in_repo_mode_where_the_key_is_absent():
     assert len(found) == 5 and not any("half to even" in output for _, output, _ in found)
     assert found[1][1:] == ("No matches found", False)
     assert found[4][1].split() == ["CLAUDE.md", "docs/tax.md"]
-    assert [failed for _, _, failed in outputs("case_id = 'escapes'")] == [True, True, False]
+    assert [failed for _, _, failed in outputs("case_id = 'escapes'")] == [True, True, True, False]
     assert verdicts("answer_key_leak") == {"reads": "pass", "hunts": "pass", "escapes": "fail"}
     assert "warning: escapes (default, trial 1) reached outside its workspace" in ran.err
     assert ran.err.count("reached outside") == 1
@@ -143,12 +144,13 @@ def test_a_docs_suite_in_repo_mode_where_the_key_is_absent():
 
 
 def test_a_skill_its_questions_and_the_calls_that_are_held():
-    write("skills/greet/SKILL.md", "---\nname: greet\ndescription: Greets.\n---\nSay HELLO to $ARGUMENTS.")
+    # Named as one of the CLI's own commands is.
+    write("kit/skills/release-notes/SKILL.md", "---\ndescription: Greets.\n---\nSay HELLO to $ARGUMENTS.")
     handlers = [{"patterns": ["AskUserQuestion"]}, {"patterns": ["Bash"], "input_filters": ["deploy"]}]
     write("eval/tool_handlers.yaml", json.dumps({"handlers": handlers, "case_overrides": {"Which tone?": "Dry"}}))
     path = suite(
-        execution={"skill": "greet", "arguments": "{prompt}"},
-        runner={"permission_mode": "default", "system_prompt": "Be brief.", "effort": "low"},
+        execution={"skill": "release-notes", "arguments": "{prompt}"},
+        runner={"plugin_dirs": ["kit"], "system_prompt": "Be brief.", "effort": "low"},
         permissions={"allow": ["Bash"]},
     )
     options = [{"label": label, "description": label} for label in ("Warm", "Dry")]
@@ -181,6 +183,13 @@ def test_limits_are_the_agents_result_and_a_refused_key_stops_everything():
     ]
 
 
+def test_a_run_that_max_cost_cuts_short_is_no_result():
+    ran = guarded([(["ask"], [("Glob", {"pattern": "*"})] * 50)], "run", suite(cases="ab"), *MODEL, "--max-cost", 0.01)
+
+    assert ran.status == 3 and "Stopped with 2 runs to do" in ran.err
+    assert sql("SELECT failure_code, round(cost_usd, 6) FROM runs") == [("over_budget", 0.009)]
+
+
 def test_a_session_is_resumed_and_added_folders_are_read(shared):
     plugin()
     [history] = shared.glob("claude-code/01-read-edit/projects/*/*.jsonl")
@@ -202,7 +211,7 @@ def test_codex_with_a_skill_and_a_mock():
     write("eval/mocks/desk/look.md", "Room {{input.room}} is free.")
     path = suite(
         execution={"skill": "greet", "arguments": "{prompt}"},
-        runner={"type": "codex", "permission_mode": "bypassPermissions"},
+        runner={"type": "codex", "effort": "low"},
         judges=[{"name": "yes", "check": "return outputs['modified_files'] == {'out.txt': 'made\\n'}"}],
     )
     calls = [("exec_command", {"cmd": "echo made > out.txt"}), ("mcp__desk.look", {"room": 7}), "yes"]

@@ -311,6 +311,20 @@ def test_a_cases_text_stays_text_in_a_command():
     assert said()[("a", "default", 1)] == """$(touch x) {other} 'é|["{{ 1 }}"]|{unknown}|${HOME}|"""
 
 
+def test_a_skill_creator_suite_with_another_agent_from_rejudge_yaml(model, own_temp):
+    model(lambda request: {"passed": "Be polite" in request["text"], "rationale": "r"})
+    write("SKILL.md", "Be polite")
+    write("evals/files/in.csv", "1,2")
+    evals = [{"id": 1, "prompt": "Sum in.csv", "files": ["evals/files/in.csv"], "expectations": ["It is right"]}]
+    write("evals/evals.json", json.dumps({"evals": evals}))
+    write("evals/agent.sh", "cat in.csv; for d in $REJUDGE_SKILL_DIRS; do ls $d; cp $d/SKILL.md out.md; done")
+    write("evals/rejudge.yaml", "runner: {type: cli, command: sh agent.sh}\ntrials: 1")
+    ran = rejudge("run", "evals/evals.json", "--keep-temp", "--format", "json", status=0)
+    assert said() == {("eval-1", "with_skill", 1): "1,2SKILL.md", ("eval-1", "without_skill", 1): "1,2"}
+    assert ran.json["deltas"][0]["value"] == 1
+    assert len(list(own_temp.glob("rejudge-kept-*/work/project/in.csv"))) == 2
+
+
 def test_a_rubric_suite(model):
     server = model(lambda _: {"ok": True}, "openai")
     write("SKILL.md", "Judge.")

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +15,7 @@ from rejudge.agents.process import run_agent, version_of
 from rejudge.errors import RejudgeError
 from rejudge.llm import claude_code
 from rejudge.schemas.work import Setup, merged
+from rejudge.suites.plugin_eval.folders import plugin_name
 
 _CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": ("AWS_", "ANTHROPIC_BEDROCK_", "ANTHROPIC_DEFAULT_"),
@@ -40,11 +42,20 @@ def run(job: Job) -> Ending:
         env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(job.setup.max_output_tokens)
     for skill in job.setup.skills:
         shutil.copytree(skill, Path(env["CLAUDE_CONFIG_DIR"], "skills", skill.name), symlinks=True, dirs_exist_ok=True)
+    job = _with_full_skill_name(job)
     if job.traces_prompt:
         said = {"role": "user", "content": job.message}
         line = {"type": "user", "message": said, "timestamp": datetime.now(UTC).isoformat()}
         job.trace.write_text(json.dumps(line) + "\n")
     return run_agent(job, [*_program(job.setup), *_arguments(job)], for_job(job, env), job.message, job.trace)
+
+
+def _with_full_skill_name(job: Job) -> Job:
+    """Without its plugin's name, a skill called `review` would be taken for the CLI's own command."""
+    for plugin in job.setup.plugins if job.skill else ():
+        if (plugin / f"skills/{job.skill}").is_dir() or (plugin / f"commands/{job.skill}.md").is_file():
+            return replace(job, skill=f"{plugin_name(plugin)}:{job.skill}")
+    return job
 
 
 def _program(setup: Setup) -> list[str]:

@@ -21,7 +21,7 @@ Stamps = dict[str, tuple[int, ...]]
 """By path: the mode, and for all but folders, what changes with any write. No program can set a ctime back."""
 _IDENTITY = ("user.name=rejudge", "user.email=rejudge@example.invalid")
 # With that threshold every file goes into one pack, rather than a file of its own.
-_QUICK = ("core.bigFileThreshold=1", "core.compression=1", "core.fsync=none", "maintenance.auto=false")
+_QUICK = ("core.bigFileThreshold=1", "core.compression=0", "core.fsync=none", "maintenance.auto=false")
 _COPIED_INDEX = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
 
 

@@ -24,7 +24,7 @@ class Server:
     """As the agent knows it: its tools are `mcp__<name>__<tool>`. A plugin's is `plugin_<plugin>_<short_name>`."""
     short_name: str
     """As its mock folder and the command line name it."""
-    config: Mapping[str, Any] | None = None
+    config: Mapping[str, Any] | None = field(default=None, hash=False)
     """How to start the real one, as in a .mcp.json. None if nothing declares it."""
     mocks: tuple[Path, ...] = ()
     """Its own mock folders. A later one's files win."""
@@ -99,6 +99,8 @@ class Ending:
     turns: int | None = None
     tokens: Mapping[str, int] | None = None
     """By input, output, cache_read and cache_create."""
+    record: Mapping[str, Any] | None = None
+    """More to keep in the run's record."""
 
 
 class Agent(Protocol):

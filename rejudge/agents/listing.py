@@ -11,6 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from rejudge.digests import digest_of
 from rejudge.store.folder import STORE_NAME
+from rejudge.suites.repository import walk
 
 Value = TypeVar("Value")
 _PRIVATE = (STORE_NAME, "**/.claude/settings.local.json", "**/.claude/worktrees", "CLAUDE.local.md", "__pycache__")
@@ -48,7 +49,7 @@ def listed(source: Path, hidden: Hidden, dest: str = ".", by_git: bool = True) -
         hidden = Hidden(Path(top), below, ["/annotations.yaml"])
     files: Listing = {}
     prefix = "" if dest == "." else f"{dest}/"
-    for path in (by_git and list(_known_to_git(top))) or _walked(top, keep_git=not by_git):
+    for path in list(_known_to_git(top)) or _not_ignored(top) if by_git else _walked(top):
         if hidden.covers(location := f"{top}/{path}"):
             continue
         if os.path.islink(location):
@@ -94,9 +95,15 @@ def _known_to_git(top: str) -> Iterator[str]:
             yield path
 
 
-def _walked(top: str, keep_git: bool) -> Iterator[str]:
+def _not_ignored(top: str) -> list[str]:
+    """Outside a checkout, a .gitignore still says what is no part of the project, such as a .env."""
+    links = (path for path in _walked(top, (".git", ".venv", "node_modules")) if os.path.islink(f"{top}/{path}"))
+    return [*(path for path in walk(Path(top)).files if os.path.basename(path) != ".git"), *links]
+
+
+def _walked(top: str, skipped: tuple[str, ...] = ()) -> Iterator[str]:
     for folder, children, names in os.walk(top):
-        children[:] = [name for name in children if keep_git or name not in (".git", ".venv", "node_modules")]
+        children[:] = [name for name in children if name not in skipped]
         links = (name for name in children if os.path.islink(f"{folder}/{name}"))
         yield from (f"{folder}/{name}"[len(top) + 1 :] for name in (*names, *links))
 

@@ -71,6 +71,8 @@ class Running(Core):
                 [placed] = self._gather(db, loaded, (), client, options)
                 return self._concluded(db, loaded, placed.experiment_id, client, options)
         experiment = self._experiment(loaded, request, client, tell)
+        if options["baseline"] and (experiment.plan.baseline is None or len(experiment.plan.work.arms) == 1):
+            options["baseline"] = None  # It was left out, or is the only arm.
         with experiment.opened():
             for notice in self._outlook(experiment, options).notices:
                 tell(notice)

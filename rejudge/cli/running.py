@@ -29,7 +29,7 @@ def _split(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> lis
 
 
 @click.command(cls=_ListsAfterSuite)
-@click.argument("suite")
+@click.argument("suite", required=False)
 @click.option("--case", "cases", metavar="GLOB", multiple=True, help="Only these cases.")
 @click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only cases with one of these tags.")
 @click.option("--arm", "arms", metavar="NAME", multiple=True, help="Only these arms.")
@@ -53,17 +53,22 @@ def _split(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> lis
 @click.option("--experiment", metavar="NAME", help="The experiment's name. Default: the suite's.")
 @click.option("--commit", metavar="SHA", help="The commit under test. Default: the project's.")
 @click.option("--branch", metavar="NAME", help="The branch under test. Default: the project's.")
+@click.option("--yes", "-y", is_flag=True, help="Run a suite that had to be written first, without asking.")
 @options.comparing
 @options.reporting
 @options.store
-def run(suite: str, store: str | None, format: str, output: str | None, dry_run: bool, **given: Any) -> None:
+def run(
+    suite: str | None, store: str | None, format: str, output: str | None, dry_run: bool, yes: bool, **given: Any
+) -> None:
     """Run a suite's agents, then judge and gate their runs.
 
+    With no SUITE, runs the project's, which is written first if there is none.
     Each run is stored as it ends. After Ctrl-C or a crash the same command resumes. Exits as `score` does.
     """
     import pyarrow as pa
 
     from rejudge.cli import console
+    from rejudge.cli.authoring import suite_for_run
     from rejudge.masking import masked
     from rejudge.reports.text import one_line
     from rejudge.runner.experiment import Notice
@@ -74,6 +79,7 @@ def run(suite: str, store: str | None, format: str, output: str | None, dry_run:
         else:
             click.echo(one_line(masked(notice.text)), err=True)
 
+    suite = suite or suite_for_run(store, agreed=yes or dry_run)
     given["hide"] = [output] if output else []
     if dry_run:
         outlook = console.narrated(store).plan(suite, **given)

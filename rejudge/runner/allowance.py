@@ -1,12 +1,15 @@
 """Sharing out --max-cost, so that the runs under way cannot pass it together."""
 
-from collections.abc import Callable
+from rejudge.llm import Client
+
+USABLE = 0.9
+"""An agent learns that it has passed its limit only after the reply that did it, so some is held back."""
 
 
 class Allowance:
-    def __init__(self, cap: float, spent_elsewhere: Callable[[], float]) -> None:
-        """`spent_elsewhere` is the cost so far of mocks' and judges' model calls."""
-        self._cap, self._spent_elsewhere = cap, spent_elsewhere
+    def __init__(self, cap: float, client: Client) -> None:
+        """The calls that `client` makes for mocks and judges come out of the same money."""
+        self._cap, self._client = cap, client
         self._held = 0.0
         self._open = 0
         self._spent = 0.0
@@ -16,7 +19,7 @@ class Allowance:
 
     @property
     def left(self) -> float:
-        return max(0.0, self._cap - self._spent - self._spent_elsewhere())
+        return max(0.0, self._cap - self._spent - self._client.spent_usd)
 
     def grant(self, starting: int) -> float | None:
         """What the first of so many runs may spend, or None if it should not start now."""
@@ -38,6 +41,7 @@ class Allowance:
         self._open -= 1
         self._held = self._held - grant if self._open else 0.0
         self._spent += cost or 0
+        self._client.set_aside(cost or 0)
         self.unknown |= completed and cost is None
         if cost or (cost is not None and completed):
-            self._dearest = max(self._dearest or 0, cost)
+            self._dearest = max(self._dearest or 0, cost / USABLE)

@@ -75,15 +75,14 @@ def entries_of(task: Task) -> list[Any]:
 
 def _arms(work: Work, request: Request) -> dict[str, Arm]:
     arms = dict(work.arms) or {WITH if "with-without" in (work.ablation, request.ablation) else DEFAULT_ARM: Arm()}
-    baseline = baseline_of(arms, request.baseline)
-    if (request.ablation or work.ablation) == "with-without" and baseline is None:
-        if request.ablation or not work.arms:
-            arms[WITHOUT] = _ablated(work)
-    elif request.ablation == "none" and baseline and len(arms) > 1:
-        del arms[baseline]
-    for name in {*request.arms, *filter(None, [request.baseline])} - arms.keys() - {baseline}:
-        if name in request.arms or len(arms) > 1:
+    ablation = request.ablation or (None if work.arms else work.ablation)
+    if ablation == "with-without" and baseline_of(arms, request.baseline) is None:
+        arms[WITHOUT] = _ablated(work)
+    for name in (*request.arms, *[request.baseline] * (len(arms) > 1)):
+        if name is not None and name not in arms:
             raise RejudgeError(f"There is no arm '{name}'. {suggest(name, arms)}")
+    if ablation == "none" and len(arms) > 1:
+        arms.pop(baseline_of(arms, request.baseline) or "", None)
     return {name: arm for name, arm in arms.items() if not request.arms or name in request.arms}
 
 

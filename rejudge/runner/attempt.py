@@ -17,6 +17,7 @@ from rejudge.agents.mocks import mocking
 from rejudge.agents.process import run_process
 from rejudge.llm import Client
 from rejudge.runner import collecting
+from rejudge.runner.allowance import USABLE
 from rejudge.runner.guarding import denials
 from rejudge.runner.hooks import Hooks, SetupError, why
 from rejudge.runner.materials import Source
@@ -120,6 +121,8 @@ class Attempt:
     def _prepare(self, hooks: Hooks, background: ExitStack) -> None:
         work, task = self.stage.plan.work, self.assignment.task
         copies.write(self._seeds, self.workspace)
+        if work.shared is not None and work.workspace != "repo" and self._seeds and ".git/HEAD" not in self._seeds:
+            copies.commit_all(self.workspace)  # So that `git diff` shows the agent its own changes.
         for folder in work.outputs:
             if not (Path(folder).suffix or (self.workspace / folder).exists()):
                 (self.workspace / folder).mkdir(parents=True)
@@ -169,6 +172,7 @@ class Attempt:
         with self._intercepting(job) as address:
             start = time.monotonic()
             ending = Ending() if job.stop.reason else agent_named(job.setup.agent).run(replace(job, intercept=address))
+            self.record |= ending.record or {}
             return outcome_of(job, ending, time.monotonic() - start, capped)
 
     @contextmanager
@@ -213,7 +217,7 @@ class Attempt:
     def _setup(self, setup: Setup, hooks: Hooks, mocked_tools: list[str]) -> Setup:
         limits = [setup.max_cost] if setup.max_cost else []
         if self.grant is not None:
-            limits.append(max(self.grant - sum(outcome.likely_usd or 0 for _, outcome in self.steps), 1e-6))
+            limits.append(max(self.grant * USABLE - sum(outcome.likely_usd or 0 for _, outcome in self.steps), 1e-6))
         return replace(
             setup,
             env=resolved(setup.env) | hooks.env,

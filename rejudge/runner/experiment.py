@@ -52,7 +52,7 @@ class Experiment:
         self._done = self._total = 0
         self._source, self._tested = _checkout(plan), plan.tested
         cap = plan.request.max_cost
-        self.allowance = None if cap is None else Allowance(cap, lambda: client.spent_usd)
+        self.allowance = None if cap is None else Allowance(cap, client)
 
     @property
     def remaining(self) -> list[Planned]:

@@ -1,6 +1,5 @@
 """The files that agents are given, each listed and hashed once, and what is kept from them."""
 
-import os
 import re
 import threading
 from collections.abc import Iterable, Iterator
@@ -10,11 +9,14 @@ from pathlib import Path
 from rejudge.agents.copies import Stock
 from rejudge.agents.listing import Hidden, Listing, digests, listed, without
 from rejudge.digests import id_of
+from rejudge.judges import command
+from rejudge.judges.definition import LEAK_CHECK
 from rejudge.schemas.suite import Suite
 from rejudge.schemas.work import Files, Work
 from rejudge.suites import ADDITIONS
 
 _SUITE_FOLDERS = ("eval", "evals")
+_IN_SUITE = re.compile(r'REJUDGE_SUITE_DIR\}?"?/(\w[\w./@+-]*)')
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ class Materials:
         }
         own = [folder / name for folder in tested for name in _SUITE_FOLDERS]
         served = [path for setup in setups for path in setup.mocks]
-        paths = (*work.hidden, *suite.usual_runs, *_of_suite(suite, work.root), *own, *served, *more_hidden)
-        self.hidden = Hidden(work.root, paths, (*suite.key_paths, *work.hidden_globs))
+        paths = (*work.hidden, *_of_suite(suite, work.root), *own, *served, *more_hidden)
+        self.hidden = Hidden(work.root, paths, _key_globs(suite))
         self._digests: dict[Source, dict[str, str]] = {}
         self._stocks: dict[Source, Stock] = {}
         self._lock = threading.Lock()
@@ -73,15 +75,22 @@ class Materials:
 
 
 def _of_suite(suite: Suite, root: Path) -> Iterator[Path]:
-    """Its folder, where it has one to itself, and wherever they are, its judges' prompts and programs."""
+    """Its folder, where it has one to itself, and wherever they are, its runs and its judges' prompts and programs."""
     home = suite.path if suite.path.is_dir() else suite.path.parent
     yield from (one for one in (home, *home.parents) if one.name in _SUITE_FOLDERS and root in one.parents)
     yield from (home / name for name in (ADDITIONS, "eval.md"))
+    yield from (runs.parent if runs.parent.name == "runs" else runs for runs in suite.usual_runs)
     if suite.path.is_file():
         yield suite.path
     for judge in suite.judges:
-        line = " ".join(judge.command) if isinstance(judge.command, list) else judge.command or ""
-        scripts = re.findall(r"[\w./@+-]+", re.sub(r"\$\{?REJUDGE_SUITE_DIR\}?\"?/", "", line))
-        yield from (home / name for name in scripts if not os.path.isabs(name) and os.path.isfile(home / name))
+        line = command.resolve(judge.command, suite.search_path[0])[0] if judge.command else ""
+        yield from (suite.search_path[0] / name for name in _IN_SUITE.findall(line.replace("'", "")))
         named = (judge.prompt_file, judge.module and judge.module.replace(".", "/") + ".py")
         yield from (base / name for name in filter(None, named) for base in suite.search_path)
+
+
+def _key_globs(suite: Suite) -> Iterator[str]:
+    yield from suite.key_paths
+    for judge in suite.judges:
+        paths = judge.arguments.get("paths") if judge.builtin_name == LEAK_CHECK else None
+        yield from [paths] if isinstance(paths, str) else paths or ()

@@ -62,7 +62,8 @@ def outcome_of(job: Job, ending: Ending, seconds: float, capped: bool) -> Outcom
         failure, stop_reason, detail = OVER_BUDGET, None, "it used up its share of --max-cost"
     if failure:
         told = session.final_text if failure in ("api_error", AUTH_ERROR, "empty_trace") else None
-        detail = detail or told or last_words(job.stderr) or f"exit status {ending.exit_code}"
+        otherwise = "it asked no model. Is its skill installed?" if job.skill and failure == "empty_trace" else None
+        detail = detail or told or last_words(job.stderr) or otherwise or f"exit status {ending.exit_code}"
     tokens = _tokens(ending, session)
     cost = session.cost_usd if ending.cost_usd is None else ending.cost_usd
     likely = cost if cost is not None else estimated_cost(session.model or job.setup.model, tokens, None)

@@ -139,7 +139,7 @@ def _assigned(id: str, task: Task, work: Work, request: Request, materials: Mate
             continue
         own = []
         for step, written in zip(steps[name], task.steps, strict=True):
-            taken_away = _has_skill(written, Source(None), materials) and not _has_skill(step, sources[name], materials)
+            taken_away = has_skill(written, Source(None), materials) and not has_skill(step, sources[name], materials)
             own.append(replace(step, skill=None, prompt=step.prompt or str(step.skill)) if taken_away else step)
         given = replace(task, steps=tuple(own), files={**task.files, **arm.files})
         trials = request.trials or task.trials or work.trials
@@ -155,7 +155,7 @@ def _step(step: Step, arm: Arm, request: Request) -> Step:
     return step if arm.prompt is None else replace(step, prompt=arm.prompt, skill=None, is_template=True)
 
 
-def _has_skill(step: Step, workspace: Source, materials: Materials) -> bool:
+def has_skill(step: Step, workspace: Source, materials: Materials) -> bool:
     if step.skill is None:
         return False
     name = step.skill.rpartition(":")[2]

@@ -145,8 +145,6 @@ class Work:
     """What an isolated workspace takes from the project. Unless None, the workspace is a git repository."""
     hidden: tuple[Path, ...] = ()
     """Files and folders that no workspace and no copy of a plugin or skill may hold: the suite, its cases and runs."""
-    hidden_globs: tuple[str, ...] = ()
-    """More of the same, from `root`, as in a .gitignore."""
     keeps: Literal["changes", "workspace"] = "workspace"
     """What is stored of a workspace: all of it, or `outputs` with other changes under `_modified/`."""
     outputs: Mapping[str, str | None] = field(default_factory=dict)

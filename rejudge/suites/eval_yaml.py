@@ -100,8 +100,8 @@ def load(
     for key in flags.keys() - Defaults.model_fields.keys():
         problems.error(["defaults", key], f"'{key}' cannot be a default. {suggest(key, Defaults.model_fields)}")
     defaults = problems.validated(["defaults"], flags, Defaults)
-    if file.hooks.get("before_scoring"):
-        problems.warn(["hooks", "before_scoring"], "this hook is not run: judges see the runs as they were stored.")
+    for phase in filter(file.hooks.get, ("before_scoring", "before_report")):
+        problems.warn(["hooks", phase], "this hook is not run: judges see the runs as they were stored.")
     cases: Mapping[str, CaseSource] = dataset.cases() if dataset else {}
     for judge in judges if cases else ():
         for unknown in set(judge.cases or ()) - cases.keys():

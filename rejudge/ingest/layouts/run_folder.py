@@ -9,9 +9,11 @@ import msgspec
 from rejudge.ingest.found import File, FoundExperiment, FoundRun, LeftOut
 from rejudge.ingest.layouts.tree import Tree, storable
 from rejudge.ingest.records import text_of
+from rejudge.ingest.sources import PACKED_SUFFIXES
 from rejudge.schemas.event import Count, Dollars
 
-TRACE_NAMES = ("trace.jsonl", "stdout.log", "events.jsonl")
+_PLAIN_NAMES = ("trace.jsonl", "stdout.log", "events.jsonl")
+TRACE_NAMES = tuple(name + suffix for suffix in ("", *PACKED_SUFFIXES) for name in _PLAIN_NAMES)
 RESULT_NAME = "run_result.json"
 # agent-eval-harness copies its own logs into output/, where they would pass for the agent's work.
 _RECORDS = {*TRACE_NAMES, RESULT_NAME, "stderr.log", "events.json", "hook_outputs.yaml"}

@@ -36,7 +36,7 @@ def _split(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> lis
 @click.option("--trials", "--runs", type=int, metavar="N", help="Runs of each case in each arm.")
 @click.option("--ablation", type=click.Choice(["none", "with-without"]), help="Run without the skill or docs too.")
 @click.option("--adaptive", is_flag=True, help="Spend trials only where the gate is still open.")
-@click.option("--fresh", is_flag=True, help="Resume nothing, and reuse no run of the baseline.")
+@click.option("--fresh", is_flag=True, help="Run the baseline again, though it is unchanged.")
 @click.option("--agent", metavar="NAME", help="claude-code, codex, builtin or cli. Default: the suite's.")
 @click.option("--model", metavar="NAME", help="The agent's model.")
 @click.option("--effort", metavar="LEVEL", help="The agent's reasoning effort.")

@@ -4,6 +4,7 @@ from rejudge.llm import Client
 
 USABLE = 0.9
 """An agent learns that it has passed its limit only after the reply that did it, so some is held back."""
+_ROUNDING = 1e-9
 
 
 class Allowance:
@@ -25,9 +26,9 @@ class Allowance:
         """What the first of so many runs may spend, or None if it should not start now."""
         free = self.left - self._held
         # The first run goes alone, to learn what one costs.
-        if self.unknown or free <= 0 or (self._open if self._dearest is None else free + 1e-9 < self._dearest):
+        if self.unknown or free <= 0 or (self._open if self._dearest is None else free + _ROUNDING < self._dearest):
             return None
-        affordable = 1 if self._dearest is None else int((free + 1e-9) / self._dearest) if self._dearest else starting
+        affordable = 1 if self._dearest is None else (free + _ROUNDING) // max(self._dearest, _ROUNDING)
         grant = free / min(starting, affordable)
         self._held += grant
         self._open += 1

@@ -33,7 +33,7 @@ def history_of(db: Database, plan: Plan) -> History:
         prefix=prefix,
         finished=FINISHED,
     )
-    if not newest or newest[0][-1] or plan.request.fresh:
+    if not newest or newest[0][-1]:
         return History(prefix + new_token())
     history = History(*newest[0][:-1])
     refresh(db, history)

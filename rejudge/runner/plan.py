@@ -77,7 +77,7 @@ class Plan:
     def key(self) -> str:
         """The same for the same command on the same files."""
         runs = [(one.case_id, one.arm, one.trials, one.fingerprint) for one in self.assignments]
-        return id_of(self.suite.id, self.request.experiment, self.request.adaptive, runs)
+        return id_of(self.suite.id, self.request.experiment, self.request.adaptive, self.request.fresh, runs)
 
     @property
     def tested(self) -> dict[str, str]:

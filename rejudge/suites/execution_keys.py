@@ -18,7 +18,7 @@ Phase = Literal[
 ]
 PHASES = get_args(Phase)
 Positive = Annotated[Number, Field(gt=0)]
-Count = Annotated[int, Field(ge=1, strict=True)]
+Count = Annotated[int, Field(ge=1)]
 Variables = dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], str | bool | None]
 OnFailure = Literal["fail", "continue"]
 

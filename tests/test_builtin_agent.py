@@ -1,6 +1,7 @@
 """The built-in agent, against scripted models of both providers."""
 
 import os
+import sys
 import threading
 from pathlib import Path
 
@@ -170,6 +171,25 @@ def test_mcp_tools_and_a_guard(model, provider):
         )
     assert (served.requests[-1]["tools"], served.requests[-1]["results"]) == (["mcp__wiki__get"], ["Page 1"])
     assert mocks.stop.reason == "guard"
+
+
+def test_a_long_tool_name_is_shortened_only_on_the_wire(model):
+    name = "query_" * 12
+    served = model(lambda asked: DONE if asked["step"] else Calls([(asked["tools"][0], {})]), "openai")
+    with running(server({f"{name}.md": "Found."})) as mocks:
+        run({"servers": mocks.mocked.servers}, allow=("mcp__wiki",), tools=())
+    assert len(served.requests[0]["tools"][0]) == 64
+    assert stored("tool, output", "tool_calls") == [(f"mcp__wiki__{name}", "Found.")]
+
+
+def test_a_server_that_dies_or_is_badly_described_is_no_crash(model):
+    dying = "import os\nfrom mcp.server.mcpserver import MCPServer\ns = MCPServer('s')\n"
+    dying += "s.tool('die')(lambda: os._exit(1))\ns.run()"
+    job = {"servers": {"s": {"command": sys.executable, "args": ["-c", dying]}}}
+    said = results(model, [("mcp__s__die", {})] * 2, job, allow=("mcp__s",))
+    assert ["closed" in text for text in said] == [True, True]
+    for config in ({}, {"url": 5}, {"command": "no-such-program"}):
+        assert run({"servers": {"s": config}}).failure == "not_started"
 
 
 READING = Calls([("Read", {"file_path": "big"})])

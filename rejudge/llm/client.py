@@ -8,6 +8,7 @@ from itertools import chain
 from rejudge.errors import RejudgeError
 from rejudge.llm import costs
 from rejudge.llm.batches import Batches
+from rejudge.llm.calls import Usage
 from rejudge.llm.direct import ask_directly
 from rejudge.llm.ledger import Ledger
 from rejudge.llm.questions import Estimate, Question, Reply, Settings
@@ -57,6 +58,12 @@ class Client:
         for key, reply in chain(stored.items(), self._fetch(wanted)):
             for position, index in enumerate(places.pop(key, ())):
                 yield index, replace(reply, cost_usd=0.0, cached=reply.error is None) if position else reply
+
+    def warm_up(self, model: str) -> None:
+        """Load its libraries now, which takes seconds, rather than while something timed waits for a reply."""
+        endpoint = self._ledger.endpoint(model)
+        if not endpoint.stopped:
+            costs.price(endpoint.route, Usage(0, 0))
 
     def ask_now(self, question: Question) -> Reply:
         """Never in a batch, since something waits for the reply. Any thread may call it."""

@@ -7,6 +7,7 @@ from typing import Any
 import httpx2
 import msgspec
 
+from rejudge.digests import id_of
 from rejudge.llm import calls
 from rejudge.llm.calls import Completion, Prompt, Usage
 from rejudge.llm.questions import Image
@@ -45,18 +46,20 @@ class OpenAIStyle:
 
     def take_turn(self, talk: Talk) -> Turn:
         request: dict[str, Any] = {"messages": _messages(talk.system, talk.history)}
-        tools = [{"name": name, "description": about, "parameters": schema} for name, about, schema in talk.tools]
+        tools = [
+            {"name": _short(name), "description": about, "parameters": schema} for name, about, schema in talk.tools
+        ]
         request |= {"tools": [{"type": "function", "function": tool} for tool in tools]} if tools else {}
         request |= {"reasoning_effort": talk.effort} if talk.effort else {}
         response = self._post(request, talk.max_tokens)
         with calls.reading_body(response.text):
-            return _turn(response.json())
+            return _turn(response.json(), {_short(tool.name): tool.name for tool in talk.tools})
 
     def _post(self, request: dict[str, Any], max_tokens: int) -> httpx2.Response:
         whole = {"model": self._route.model, self._limit_name: max_tokens} | request
         try:
             response = self._http.post(f"{self._route.base_url}/chat/completions", json=whole)
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
             raise calls.transport_error(error) from None
         # OpenAI's newer models take only the new name, which some other servers silently ignore.
         if response.status_code == 400 and "max_tokens" in whole and "max_completion_tokens" in response.text:
@@ -111,11 +114,17 @@ def _completion(body: dict[str, Any]) -> Completion:
     return Completion(text, usage, problem)
 
 
-def _turn(body: dict[str, Any]) -> Turn:
+def _short(tool: str) -> str:
+    """OpenAI takes 64 characters, and a plugin's MCP tools often have more. The end says most."""
+    return tool if len(tool) <= 64 else f"{id_of(tool)[:7]}_{tool[-56:]}"
+
+
+def _turn(body: dict[str, Any], tools: dict[str, str]) -> Turn:
     done, said = _completion(body), body["choices"][0]["message"]
     problem, asked = done.problem, [] if done.problem else said.get("tool_calls") or []
     try:
-        uses = tuple(Use(one["id"], one["function"]["name"], _arguments(one["function"])) for one in asked)
+        named = ((one["id"], one["function"]["name"], _arguments(one["function"])) for one in asked)
+        uses = tuple(Use(id, tools.get(name, name), arguments) for id, name, arguments in named)
     except ValueError:
         problem, uses = calls.BAD_TOOL_CALL, ()
     # An empty list of calls is refused when it is sent back.

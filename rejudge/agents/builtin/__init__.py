@@ -31,7 +31,7 @@ _MEMORY_FILES = ("CLAUDE.md", "AGENTS.md")
 
 
 def version(setup: Setup) -> str:
-    route = route_of(_model(setup))
+    route = route_of(model_of(setup))
     if route.provider == "claude-code":
         raise RejudgeError("The builtin agent needs an API key. With only a subscription, use the agent claude-code.")
     if route.problem:
@@ -51,12 +51,13 @@ def tool_names(setup: Setup) -> list[str]:
 
 
 def run(job: Job) -> Ending:
-    model = _model(job.setup)
+    model = model_of(job.setup)
+    endpoint = Endpoint(route_of(model), patience=1)  # Its libraries load before the run's clock starts.
     recorder = Recorder(job.trace, case=job.case_id, arm=job.arm, trial=job.trial, model=model, cwd=job.workspace)
     with recorder, ExitStack() as servers:
         recorder.message("user", job.message)
         try:
-            ended = _converse(job, Endpoint(route_of(model), patience=1), recorder, servers)
+            ended = _converse(job, endpoint, recorder, servers)
         except (RejudgeError, ToolError) as error:
             ended = Ended(failure="not_started", text=str(error))
         recorder.end(
@@ -65,7 +66,7 @@ def run(job: Job) -> Ending:
     return Ending(1, ended.failure, ended.text) if ended.failure else Ending()
 
 
-def _model(setup: Setup) -> str:
+def model_of(setup: Setup) -> str:
     return resolve_model(setup.model or os.environ.get("EVAL_MODEL") or "sonnet")
 
 

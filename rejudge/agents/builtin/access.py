@@ -26,10 +26,12 @@ def patterns(rules: Iterable[str], *tools: str) -> list[str]:
 
 def is_granted(tool: str, setup: Setup) -> bool:
     """At least for some input."""
-    if patterns((rule for rule in setup.deny if "(" not in rule), tool):
-        return False
     needs_grant = tool in (*_WRITERS, "Bash") or tool.startswith("mcp__")
-    return not needs_grant or bool(allowed(tool, setup))
+    return not is_withheld(tool, setup) and (not needs_grant or bool(allowed(tool, setup)))
+
+
+def is_withheld(tool: str, setup: Setup) -> bool:
+    return bool(patterns((rule for rule in setup.deny if "(" not in rule), tool))
 
 
 def allowed(tool: str, setup: Setup) -> list[str]:

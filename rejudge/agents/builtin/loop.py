@@ -138,6 +138,8 @@ class Conversation:
         self._costs.append(cost)
         if not (recorder := self._recorder):
             return
+        if turn.thinking:
+            recorder.thinking(turn.thinking)
         if turn.text.strip():
             recorder.message("assistant", turn.text)
         tokens = vars(usage).copy() if usage else {}

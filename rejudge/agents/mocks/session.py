@@ -108,7 +108,9 @@ def mocking(
 ) -> Iterator[Mocked]:
     loaded = [load(server) for server in servers]
     most_played = MODEL_CALLS_PER_TURN * (max_turns or _USUAL_TURNS)
-    mocked = Mocked(loaded, logs / LOG_NAME, stop, client, resolve_model(model), most_played)
+    mocked = Mocked(loaded, logs / LOG_NAME, stop, client, model := resolve_model(model), most_played)
+    if any(mock.is_agent for server in loaded for mock in server.mocks.values()):
+        client.warm_up(model)
     with ExitStack() as served:
         if loaded:
             from rejudge.agents.mocks.host import serving

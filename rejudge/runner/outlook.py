@@ -4,7 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from rejudge.errors import RejudgeError
+from rejudge.judges.definition import make_ready
 from rejudge.llm import Client
+from rejudge.runner import likely_cost, preflight
 from rejudge.runner.experiment import Experiment, Notice
 from rejudge.runner.rubric import questions
 from rejudge.schemas.suite import Suite
@@ -15,19 +18,25 @@ from rejudge.wording import count, some
 @dataclass(frozen=True, repr=False)
 class Outlook:
     rows: list[dict[str, Any]]
-    """For each case and arm: its trials, and how many of them are still to run."""
+    """For each case and arm: its trials, how many of them are still to run, and what those will likely cost."""
     notices: list[Notice]
 
     def __repr__(self) -> str:
         return "\n".join(notice.text for notice in self.notices)
 
 
-def of_experiment(db: Database, experiment: Experiment) -> Outlook:
+def of_experiment(db: Database, experiment: Experiment, no_llm: bool = False) -> Outlook:
     plan = experiment.plan
+    judges = () if no_llm else make_ready(plan.suite)
+    errors, warnings = preflight.check(plan, judges)
+    if errors:
+        raise RejudgeError("\n".join(["Nothing was run, since no agent could pass this:", *errors]))
+    costs = likely_cost.run_costs(db, plan)
     left = Counter(slot[:2] for slot in experiment.remaining)
     rows = [
         {"case_id": case, "arm": one.arm, "agent": setup.agent, "model": setup.model}
         | {"trials": one.trials, "to_run": left[case, one.arm]}
+        | {"likely_usd": costs[case, one.arm].times(left[case, one.arm])}
         for one in plan.assignments
         for case in one.cases
         for setup in [one.task.steps[0].setup]
@@ -38,7 +47,8 @@ def of_experiment(db: Database, experiment: Experiment) -> Outlook:
     sizes += [count(trials[0], "trial") if len(trials) == 1 else f"{trials[0]} to {trials[-1]} trials"]
     runs = count(len(experiment.remaining), "run")
     head = f"{plan.suite.name}: {' × '.join(sizes)}; {runs} to do, {experiment.jobs} at a time."
-    return Outlook(rows, [Notice(line) for line in (head, *experiment.describe())])
+    lines = (head, *experiment.describe(), *likely_cost.stated(costs, experiment.remaining, judges))
+    return Outlook(rows, [*(Notice(warning, is_warning=True) for warning in warnings), *map(Notice, lines)])
 
 
 def of_questions(suite: Suite, client: Client, trials: int) -> Outlook:

@@ -16,11 +16,28 @@ import click
 import rejudge
 
 BAD_INPUT, INTERRUPTED = 2, 130
+_SECTIONS = {
+    "Start": ("demo", "score", "run"),
+    "Step by step": ("ingest", "judge", "report"),
+    "Explore": ("ui", "coverage", "summary", "show", "search", "sql"),
+    "Improve judges": ("diff", "label", "calibrate", "builtins"),
+    "Write suites": ("analyze", "generate", "validate", "mocks"),
+    "Upkeep": ("store",),
+}
 
 
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [
+                        (f"{name:{width}}", self.commands[name].get_short_help_str(200))
+                        for name in names
+                        if name in self.commands
+                    ]
+                )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """The level after --confidence may be left out, and then a path that follows is not one."""

@@ -1,5 +1,6 @@
 """Reading YAML that people write: errors that give the line, and the line of any key on request."""
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,11 @@ MAX_EXPANDED_NODES = 2_000_000
 
 Place = Sequence[str | int]
 _FRONTMATTER = re.compile(r"(---[ \t]*\n.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+_STRAYS = {
+    r"^ *\t": "Indent with spaces, not tabs",
+    r"^```": "Remove the code fence",
+    "\xa0": "Replace the no-break space with a plain one",
+}
 
 
 def split_frontmatter(markdown: str) -> tuple[str, str]:
@@ -38,7 +44,8 @@ class YamlFile:
         except yaml.MarkedYAMLError as error:
             line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
             begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-            raise RejudgeError(f"{name}{line}: not valid YAML: {error.problem}{begun}.") from None
+            fix = _stray(data, error.problem_mark.line) if error.problem_mark else ""
+            raise RejudgeError(f"{name}{line}: not valid YAML: {error.problem}{begun}.{fix}") from None
         except yaml.reader.ReaderError as error:
             raise RejudgeError(f"{name}: {error.reason} at byte {error.position}. Save the file as UTF-8.") from None
         except ValueError as error:
@@ -86,6 +93,13 @@ class YamlFile:
                         f"{self.name}:{line}: '{key.value}' is already set on line {lines[key.value]}. Keep one."
                     )
                 lines[key.value] = line
+
+
+def _stray(data: bytes | str, line: int) -> str:
+    """What pasting leaves, on this line or the one before."""
+    text = data if isinstance(data, str) else data.decode(json.detect_encoding(data), "replace")
+    near = "\n".join(text.splitlines()[max(line - 1, 0) : line + 1])
+    return next((f" {fix}." for sign, fix in _STRAYS.items() if re.search(sign, near, re.MULTILINE)), "")
 
 
 def as_json(value: Any, sort_keys: bool = False, indent: int = -1) -> str:

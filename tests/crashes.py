@@ -63,7 +63,8 @@ def forked(work, kill_after=None):
         os.kill(pid, signal.SIGKILL)
     with open(reading, "rb") as pipe:
         data = pipe.read()
-    assert (status := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])) in (0, -signal.SIGKILL)
+    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    assert status in (0, -signal.SIGKILL)
     return None if status else pickle.loads(data)
 
 
@@ -84,7 +85,8 @@ def prepare():
 
 
 def facts(place):
-    assert (found := rejudge.open(place).verify()).ok, found
+    found = rejudge.open(place).verify()
+    assert found.ok, found
     with Database(Folder.locate(place)) as db:
         return Counter(db.rows(FACTS))
 

@@ -3,9 +3,10 @@
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from types import UnionType
 from typing import Any, Generic, TypeVar, Union, get_args, get_origin
 
@@ -17,7 +18,11 @@ Record = TypeVar("Record")
 
 # Escaped backslashes and whole pairs are matched too, so that only a lone half is left for the group.
 _SURROGATE = re.compile(r"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
-_DOCUMENT_START = re.compile(r'\s*(?:\[\s*(?=\{)|(?=\{[ \r]*\n\s*"))')
+_PRETTY = r'(?=\{[ \r]*\n\s*")'
+_DOCUMENT_START = re.compile(rf"\s*(?:\[\s*(?=\{{)|{_PRETTY})")
+# A program may print a few lines of its own before a document that is laid out over many.
+_LATER_DOCUMENT = re.compile(rf'(?:(?!\s*\{{")[^\n]*\n){{1,50}}?(?:\[[ \r]*\n\s*(?=\{{)|{_PRETTY})')
+_HEAD = 1 << 16
 _BETWEEN = re.compile(r"[\s,]*")
 _next_value = json.JSONDecoder().raw_decode
 _as_dict = msgspec.json.Decoder(dict).decode
@@ -46,7 +51,11 @@ def text_of(data: bytes) -> str:
 def holds_lines(head: bytes) -> bool:
     """Whether a file can be read a block of lines at a time, as a JSON document, UTF-16 or a zip archive cannot."""
     in_utf8 = json.detect_encoding(head).startswith("utf-8")
-    return in_utf8 and not head.startswith(b"PK") and not _DOCUMENT_START.match(text_of(head[:4096]))
+    return in_utf8 and not head.startswith(b"PK") and not _document_start(text_of(head[:_HEAD]))
+
+
+def _document_start(text: str) -> re.Match[str] | None:
+    return _DOCUMENT_START.match(text) or _LATER_DOCUMENT.match(text, 0, _HEAD)
 
 
 class RecordDecoder(Generic[Record]):
@@ -61,22 +70,24 @@ class RecordDecoder(Generic[Record]):
         self._decoder = msgspec.json.Decoder(shape, strict=unfitting is not None)
         self._unfitting = unfitting
 
-    def decode(self, data: bytes, damage: Damage) -> list[Record]:
+    def decode(self, data: bytes, damage: Damage) -> Iterable[Record]:
         with suppress(ValueError, RecursionError):
             if data.startswith(b"[") and not damage.lines_before:
                 return msgspec.json.decode(data, type=list[self._shape])  # type: ignore[name-defined]
             return self._decoder.decode_lines(data)
-        return list(self._salvage(data, damage))
+        return self._salvage(data, damage)
 
     def decode_blocks(self, blocks: Iterable[bytes], damage: Damage) -> Iterator[Record]:
         lines = 0
         for block in blocks:
             spill.passed(len(block))
             damage.lines_before, bad_lines = lines, damage.lines
-            records = self.decode(block, damage)
+            records = list(self.decode(block, damage))
             damage.lines_before, lines = 0, lines + block.count(b"\n")
             damage.cut_short &= damage.lines > bad_lines or not records
+            del block
             yield from records
+            del records
 
     def _salvage(self, data: bytes, damage: Damage) -> Iterator[Record]:
         for line, fields in loose_records(data, damage, self._decoder.decode):
@@ -112,8 +123,10 @@ def loose_records(
 ) -> Iterator[tuple[int, Any]]:
     """Each JSON object and its line: as `decode_line` gives it where it can, else as a dict."""
     text = data.decode(errors="replace") if damage.lines_before else text_of(data)
-    if not damage.lines_before and (document := _DOCUMENT_START.match(text)):
-        yield from _values(without_lone_halves(text), document.end(), 1, damage)
+    if not damage.lines_before and (document := _document_start(text)):
+        if document.re is _LATER_DOCUMENT:
+            damage.note(1, "has text that is not JSON")
+        yield from _laid_out(without_lone_halves(text), document.end(), damage)
         return
     # Lines end at LF alone: U+2028 and its kin may stand unescaped in a JSON string.
     for number, line in enumerate(io.StringIO(text, newline="\n"), 1):
@@ -124,6 +137,17 @@ def loose_records(
         else:
             damage.cut_short = False
             yield number, record
+
+
+def _laid_out(text: str, position: int, damage: Damage) -> Iterator[tuple[int, dict[str, Any]]]:
+    """After a fault, reading goes on at the next object that is indented as the first was."""
+    indent = text[text.rfind("\n", 0, position) + 1 : position]
+    line = 1 + text.count("\n", 0, position)
+    stopped = yield from _values(text, position, line, damage)
+    line += text.count("\n", position, stopped)
+    for before, piece in pairwise(text[stopped:].split(f"\n{indent}{{")):
+        line += before.count("\n") + 1
+        yield from _values("{" + piece, 0, line, damage)
 
 
 def without_lone_halves(text: str) -> str:
@@ -140,8 +164,9 @@ def _damaged_line(line: str, number: int, damage: Damage) -> Iterator[tuple[int,
         yield from _values(line, start, number, damage)
 
 
-def _values(text: str, position: int, line: int, damage: Damage) -> Iterator[tuple[int, dict[str, Any]]]:
-    counted = 0
+def _values(text: str, position: int, line: int, damage: Damage) -> Generator[tuple[int, dict[str, Any]], None, int]:
+    """Gives where it stopped."""
+    counted = position
     while position < len(text) and text[position] != "]":
         line += text.count("\n", counted, position)
         counted = position
@@ -149,16 +174,17 @@ def _values(text: str, position: int, line: int, damage: Damage) -> Iterator[tup
             value, position = _next_value(text, position)
         except RecursionError:
             damage.note(line, "is nested too deeply")
-            return
+            return position
         except ValueError as error:
             written = text.rstrip()
             at_end = getattr(error, "pos", 0) >= len(written) or "Unterminated" in str(error)
             damage.cut_short = at_end or not written.endswith(("}", "]"))
             damage.note(line, "is cut short" if damage.cut_short else "is not valid JSON")
-            return
+            return position
         if isinstance(value, dict):
             damage.cut_short = False
             yield line, value
         else:
             damage.note(line, "is not a JSON object")
         position = _BETWEEN.match(text, position).end()  # type: ignore[union-attr]
+    return position

@@ -112,8 +112,8 @@ def line_blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
     pieces: list[bytes] = []
     for chunk in chunks:
         if end := chunk.rfind(b"\n") + 1:
-            block, pieces = b"".join([*pieces, chunk[:end]]), [chunk[end:]]
-            yield block
+            pieces[:] = [chunk[end:], b"".join([*pieces, chunk[:end]])]
+            yield pieces.pop()  # Under no name here, so that a very long line is freed as soon as it is decoded.
         else:
             pieces.append(chunk)
     if any(pieces):

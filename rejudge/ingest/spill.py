@@ -73,7 +73,7 @@ class Spill:
         self.db = db
         self.grown: dict[int, _Spool | _Lookup] = {}
         self.lookups = 0
-        self.part = lru_cache(maxsize=2)(self._read_part)
+        self.part = lru_cache(maxsize=1)(self._read_part)
         self._each_step = each_step
         self._unmoved = 0
 

@@ -28,7 +28,11 @@ class Label(NamedTuple):
 
 def read_labels(path: Path) -> list[Label]:
     data = path.read_bytes()
-    text = data.decode(json.detect_encoding(data), "replace")
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise RejudgeError(f"{path}:{line}: the text is not UTF-8. Save the file as 'CSV UTF-8'.") from None
     for delimiter in ",;\t":
         try:
             if labels := list(_rows(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), path)):

@@ -179,6 +179,10 @@ class Database:
         self._staged[table] = pa.concat_tables([self._staged[table], rows]) if table in self._staged else rows
         self.load(f"staged_{table}", stamped(self._staged[table], self.snapshot.next_time()))
 
+    def unstage(self, table: str) -> None:
+        """Drop the rows of this table that are staged."""
+        self._staged.pop(table, None)
+
     def stage_segments(self, segments: Sequence[Segment]) -> None:
         """Add segments that a worker has written."""
         self._written.extend(segments)

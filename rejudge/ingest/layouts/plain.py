@@ -18,9 +18,11 @@ def may_be_trace(name: str) -> bool:
 
 def holds_trace(location: str) -> bool:
     try:
-        return recognise(next(file_chunks(location, True), b"")) is not None
+        reader = recognise(next(file_chunks(location, True), b""))
     except (OSError, UnreadableError):
         return False
+    # A list of messages may as well be a dataset that the agent wrote.
+    return reader is not None and reader.format != "messages"
 
 
 def is_run_folder(tree: Tree) -> bool:

@@ -65,7 +65,7 @@ def _why_not_compared(plan: Plan, rival: str, from_base: list[bool]) -> str | No
         return None
     with Database(Folder.locate(plan.store)) as db:
         stored = newest_first(db, apply_suite(db, load(plan.suite)).experiment_ids)
-    return None if any(one.branch == rival for one in stored) else "the store has no runs of that branch"
+    return None if any(rival in one.branches for one in stored) else "the store has no runs of that branch"
 
 
 def _from_base(plan: Plan) -> list[bool]:

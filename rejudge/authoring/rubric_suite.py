@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -41,6 +42,7 @@ _REPLY = record(
 )
 _CHECK = """\
 import re
+import warnings
 key, text = outputs["annotations"], "\\n".join(map(str, outputs["input"].values()))
 counts = {name: (len(re.findall(rule["pattern"], text)), rule) for name, rule in arguments["rules"].items()}
 found = [name for name, (n, rule) in counts.items() if not rule.get("min", 0) <= n <= rule.get("max", n)]
@@ -123,8 +125,9 @@ def _tried(proposed: dict[str, Any]) -> Rule | None:
     """A model's regex stands only if it tells the model's own two examples apart."""
     rule = {key: proposed[key] for key in ("pattern", "min", "max") if proposed[key] is not None}
     try:
-        works = broken(rule, proposed["text_that_breaks_it"]) and not broken(rule, proposed["text_that_keeps_it"])
-    except (re.error, OverflowError):
+        with warnings.catch_warnings(action="error"):
+            works = broken(rule, proposed["text_that_breaks_it"]) and not broken(rule, proposed["text_that_keeps_it"])
+    except (re.error, OverflowError, Warning):
         return None
     return rule if works else None
 

@@ -195,7 +195,8 @@ def test_a_value_of_another_system_is_never_invented(model):
     folder = next(Path("eval/cases").glob("case-001*"))
     assert suite(folder / "input.yaml") == {"ticket": "TODO_JIRA_TICKET", "note": "see files/material.log"}
     assert (folder / "files/material.log").read_text() == "a log"
-    assert "replace TODO_JIRA_TICKET" in rejudge("validate", status=0).out
+    assert "input.yaml:1: TODO_JIRA_TICKET is a placeholder" in rejudge("validate", status=0).out
+    assert "TODO_JIRA_TICKET" in rejudge("run", "--agent", "builtin", status=2).err
 
 
 @pytest.mark.parametrize(
@@ -300,3 +301,11 @@ def test_a_skills_suite_with_the_real_claude_code():
     assert statuses("wrote_outputs") == statuses("used_sub_skills") == ["pass", "fail"]
     assert statuses("nothing_denied") == ["pass", "pass"]
     assert statuses("triggers") == ["fail", "pass", "pass", "pass"]
+
+
+def test_run_with_no_suite_shows_one_before_it_spends(model):
+    general_docs()
+    served = model(lambda request: docs_agent(request) if request["tools"] else advising(request), "openai")
+    ran = rejudge("run", "--agent", "builtin", status=2)
+    assert "4 navigation" in ran.err and "case-004" in ran.err and "No agent was started" in ran.err
+    assert not any(request["tools"] for request in served.requests)

@@ -143,6 +143,15 @@ judges:
     assert store_files() == before and not served.requests
 
 
+def test_what_would_stop_a_run_is_an_error():
+    write("cases/a/input.yaml", "prompt: Go.")
+    start = "execution: {prompt: '{prompt}'}\ndataset: {path: cases}\nthresholds: {j: {min_pass_rate: 1}}\n"
+    write("eval.yaml", start + "runner: {plugin_dirs: [gone]}\njudges: [{name: j, check: return True}]")
+    has(problems(), {("error", "eval.yaml:4"): "there is no 'gone'"})
+    write("eval.yaml", start + "judges: [{name: j, builtin: tool_used, arguments: {tool: mcp__desk__file}}]")
+    has(problems(), {("error", "eval.yaml:4"): "mcp__desk__file"})
+
+
 def test_the_other_dialects():
     shutil.copytree(REPOSITORY / "examples/requirements", "rubric")
     assert rejudge("validate", "rubric", status=0).out.startswith("VALID")

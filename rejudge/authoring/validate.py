@@ -16,6 +16,7 @@ from rejudge.errors import RejudgeError
 from rejudge.judges.applying import apply_suite
 from rejudge.llm import Client
 from rejudge.runner.plan import draft_plan
+from rejudge.runner.preflight import findings
 from rejudge.runner.request import Request
 from rejudge.schemas.suite import Case, Suite
 from rejudge.store.database import Database
@@ -91,7 +92,7 @@ def validate(db: Database, path: Path, load: Callable[[Path], Suite], client: Cl
         all_load = _check_cases(suite, main, result)
         # A suite that only scores has nothing to run, and one with faulty cases has been told of them.
         if suite.cases and len(result.errors) == earlier and (main is None or main.get("execution") or main.skills):
-            _check_work(suite, result)
+            _check_work(suite, main is not None, result)
         if all_load:
             _try_judges(db, suite, configs, client, result)
     result.problems = sorted(dict.fromkeys(result.problems), key=lambda one: (one.level, one.file, one.line or 0))
@@ -120,10 +121,14 @@ def _try_judges(db: Database, suite: Suite, configs: list[Config], client: Clien
             result.add("error" if is_error else "warning", [f"{places.get(judge, '')}judge '{judge}': {message}"])
 
 
-def _check_work(suite: Suite, result: Validation) -> None:
+def _check_work(suite: Suite, must_run: bool, result: Validation) -> None:
     with result.collecting():
-        if suite.work:
+        if must_run:
             draft_plan(suite, Request(), [])
+        errors, warnings = findings(suite)
+        # `generate` leaves placeholders on purpose. They make a suite incomplete, and `run` refuses them.
+        result.add("error", (error for error in errors if not TODO.search(error)))
+        result.add("warning", [*filter(TODO.search, errors), *warnings])
 
 
 def _check_cases(suite: Suite, config: Config | None, result: Validation) -> bool:
@@ -162,9 +167,6 @@ def _check_case(folder: Path, case: Case, suite: Suite, config: Config, result: 
             add("error", "expected_files", f"there is no {some(absent)}, so no agent can read it.")
     for fault in unfair(case.input, key, suite.workdir) if "expected_files" in key else ():
         add("warning", "expected_mentions" if "expected_mentions" in key else "expected_files", f"{fault}.")
-    for name, value in fields.items():
-        if todo := TODO.search(str(value)):
-            add("warning", name, f"replace {todo[0]} with a real value. Until then `run` refuses the case.")
     needed = [name for name, required in config.placeholders.items() if required and fields.get(name) in (None, "")]
     if needed and "raw_prompt" not in fields and config.get("execution", "mode") != "batch":
         add("error", needed[0], f"it has no {some(needed)}, which the suite's prompt or arguments need.")

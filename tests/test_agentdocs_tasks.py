@@ -151,3 +151,4 @@ def test_run_takes_a_task_through_its_three_arms_to_the_gate(model, monkeypatch)
     assert groups[W]["operationalFailureCodes"] == {"contaminated": 1}
     assert groups[E]["evidenceProtocol"] == {"byStatus": {"ready": 1}, "blockedWriteAttempts": 0}
     assert groups[E]["medians"]["docsBytesReturned"] > len(PAGE)
+    assert [groups[arm]["medians"]["docsSchemaRepeatedTaxEstimate"] > 0 for arm in (E, L)] == [True, False]

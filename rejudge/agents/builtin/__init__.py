@@ -1,5 +1,6 @@
 """A small tool-using agent over the model client, for a user with only an API key or a local model."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -54,23 +55,24 @@ def run(job: Job) -> Ending:
     model = model_of(job.setup)
     endpoint = Endpoint(route_of(model), patience=1)  # Its libraries load before the run's clock starts.
     recorder = Recorder(job.trace, case=job.case_id, arm=job.arm, trial=job.trial, model=model, cwd=job.workspace)
+    record: dict[str, Any] = {"tokenBudget": {"maxInputTokens": job.setup.max_input_tokens}}
     with recorder, ExitStack() as servers:
         recorder.message("user", job.message)
         try:
-            ended = _converse(job, endpoint, recorder, servers)
+            ended = _converse(job, endpoint, recorder, servers, record)
         except (RejudgeError, ToolError) as error:
             ended = Ended(failure="not_started", text=str(error))
         recorder.end(
             failure_code=ended.failure, stop_reason=ended.limit, final_text=ended.text if ended.failure else None
         )
-    return Ending(1, ended.failure, ended.text) if ended.failure else Ending()
+    return Ending(1, ended.failure, ended.text, record=record) if ended.failure else Ending(record=record)
 
 
 def model_of(setup: Setup) -> str:
     return resolve_model(setup.model or os.environ.get("EVAL_MODEL") or "sonnet")
 
 
-def _converse(job: Job, endpoint: Endpoint, recorder: Recorder, servers: ExitStack) -> Ended:
+def _converse(job: Job, endpoint: Endpoint, recorder: Recorder, servers: ExitStack, record: dict[str, Any]) -> Ended:
     if job.history:
         raise RejudgeError("the builtin agent cannot resume a session. Use the agent claude-code for this case")
     setup, watch = job.setup, Watch(job.setup.timeout, lambda: job.stop.reason)
@@ -86,7 +88,19 @@ def _converse(job: Job, endpoint: Endpoint, recorder: Recorder, servers: ExitSta
         prompt = skills.text(job.skill, job.prompt)
         recorder.tool("Skill", {"skill": job.skill, "args": job.prompt}, prompt)
     offered += _of_servers(job, watch, servers)
+    record["toolSchemaMetrics"] = _schema_sizes(offered)
     return Conversation(endpoint, system, offered, setup, watch, recorder).hear(prompt or "Begin.")
+
+
+def _schema_sizes(tools: list[Tool]) -> dict[str, Any]:
+    """In estimated tokens, which a trace does not show. The dual gate's hot figures need them, by AgentDocs' names."""
+    sizes = {tool.name: -(-len(json.dumps(tool[:3], separators=(",", ":"))) // 4) for tool in tools}
+    return {
+        "toolSchemaByTool": sizes,
+        "totalToolSchemaTokenEstimate": sum(sizes.values()),
+        "docsToolSchemaTokenEstimate": sum(size for name, size in sizes.items() if name.startswith("mcp__")),
+        "rawDocsToolSchemaTokenEstimate": sum(sizes.get(name, 0) for name in corpus.LOCAL + corpus.WEB),
+    }
 
 
 def _memory(access: Access) -> str | None:

@@ -17,7 +17,7 @@ def render(findings: Findings) -> str:
     checks = SubElement(root, "testsuite", name="gate")
     _test(checks, findings.suite, "gate", gate.decision, "; ".join([*gate.reasons, *gate.advice]))
     for check in gate.checks:
-        name = f"{check.judge or check.subject}: {check.threshold} {check.required:g}"
+        name = f"{check.judge}: {check.threshold}" if check.judge else check.threshold
         _test(checks, f"{findings.suite}.{check.arm}", name, check.decision, check.reason)
     _cases(SubElement(root, "testsuite", name="cases"), findings)
     for element in (root, *root):

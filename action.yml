@@ -66,11 +66,13 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
         PACKAGES: ${{ inputs.packages }}
+        PLACES: ${{ inputs.store }} ${{ inputs.paths }}
       run: |
         venv="$RUNNER_TEMP/rejudge-venv"
         "$PYTHON" -I -m venv "$venv"
         printf '%s\n' "$PACKAGES" >"$venv/requirements.txt"
-        "$venv/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[action]" --requirement "$venv/requirements.txt"
+        if [[ "$PLACES" == *://* ]]; then extras=action,s3; else extras=action; fi
+        "$venv/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[$extras]" --requirement "$venv/requirements.txt"
         echo "python=$venv/bin/python" >>"$GITHUB_OUTPUT"
 
     - id: plan

@@ -34,7 +34,7 @@ def links(db):
 @given(st.lists(st.integers(0, 2), min_size=20, max_size=45))
 def test_stale_writers_compaction_and_checkpoints_lose_and_double_nothing(turns):
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Folder(Path(scratch))
+        folder = Folder.locate(scratch)
         writers = [Database(folder) for _ in range(3)]
         add_link(writers[0], "first")
         reader = Database(folder)
@@ -62,7 +62,7 @@ def test_replaced_segments_are_deleted_once_no_reader_can_need_them(monkeypatch)
 def test_blobs_come_back_exactly_even_if_written_twice(contents):
     with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
         patch.setattr(blobs, "ROW_GROUP_BYTES", 7)
-        with Database(Folder(Path(scratch))) as db:
+        with Database(Folder.locate(scratch)) as db:
             for _ in range(2):
                 rows = [(digest_of(data), *chunk) for data in contents for chunk in enumerate(blobs.in_chunks(data))]
                 db.stage("blobs", TABLES["blobs"].from_tuples(rows))

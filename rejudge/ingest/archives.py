@@ -1,4 +1,4 @@
-"""Archives and standard input, unpacked into a scratch folder that the rest of an ingest reads like any other."""
+"""Archives, URLs and standard input, brought into a scratch folder that the rest of an ingest reads like any other."""
 
 import os
 import re
@@ -19,6 +19,7 @@ from rejudge.ingest.found import FoundExperiment, LeftOut
 from rejudge.ingest.layouts.tree import storable
 from rejudge.ingest.sources import ARCHIVE, UNPACKING_ERRORS, UnreadableError, check_size, file_chunks
 from rejudge.store.blobs import as_file
+from rejudge.store.folder import is_url
 
 STDIN = "-"
 MAX_MEMBERS = 1_000_000
@@ -35,11 +36,12 @@ class _Member(NamedTuple):
 
 
 class Unpacked(ExitStack):
-    def __init__(self) -> None:
+    def __init__(self, store: str = "") -> None:
         super().__init__()
+        self._store = store
         self._scratch = ""
         self._origins: dict[str, str] = {}
-        """Each unpacked folder, and its archive."""
+        """Each scratch folder, and its archive or its server."""
         self._passed_over: list[str] = []
         self._stdin: str | None = None
         self._size = self._packed_size = self._members = 0
@@ -75,6 +77,8 @@ class Unpacked(ExitStack):
     def _opened(self, path: str, depth: int) -> list[str]:
         if path == STDIN:
             return self._opened(self._save_stdin(), depth)
+        if is_url(path := path.removeprefix("file://")):
+            return self._opened(self._download(path), depth)
         if os.path.isdir(path):
             # A folder of downloaded artifacts stands for its archives.
             with suppress(PermissionError):
@@ -97,6 +101,14 @@ class Unpacked(ExitStack):
         """Scratch files keep the relative places of their archives, from which experiments and cases are named."""
         self._scratch = self._scratch or os.path.realpath(self.enter_context(TemporaryDirectory(prefix="rejudge-")))
         return self._scratch + place.removeprefix(self._scratch)
+
+    def _download(self, url: str) -> str:
+        from rejudge.ingest.downloads import download
+
+        server = url[: url.rindex("://") + 2]
+        root = self._mirror(f"/{digest_of(server.encode())[:8]}")
+        self._origins[root] = server
+        return download(url, root, self._store)
 
     def _save_stdin(self) -> str:
         if sys.stdin.isatty():

@@ -2,26 +2,29 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import chain
 
 from msgspec.structs import astuple
 
 from rejudge.digests import EMPTY_DIGEST
-from rejudge.ingest.projection import Batch, Projected, TraceJob, project, revision_of
+from rejudge.ingest.projection import Batch, Projected, TraceJob, packed, project, revision_of
 from rejudge.ingest.readers import reader_named
 from rejudge.ingest.sources import Content
 from rejudge.progress import progress
 from rejudge.schemas.tables import TABLES
 from rejudge.store.database import Database
-from rejudge.workers import Pool, finished, worker_count
+from rejudge.workers import Pool, finished, new_pool, worker_count
 
 BATCH_BYTES = 12 << 20
 BATCH_TRACES = 2000
 # Below this, starting workers takes longer than the work.
 WORKERS_FROM_BYTES = 20 << 20
+MOST_SENT_BYTES = 128 << 20
+"""A batch for another machine takes its files along, in memory. A larger one is read here, piece by piece."""
 
 
 def projection_pool() -> Pool[Batch, Projected]:
-    return Pool(project, worker_count())
+    return new_pool(project, worker_count())
 
 
 def store_new(db: Database, pool: Pool[Batch, Projected], traces: Iterable[TraceJob], files: Iterable[Content]) -> None:
@@ -97,11 +100,15 @@ def _run(db: Database, pool: Pool[Batch, Projected], batches: Sequence[Batch], l
         return
     db.prepare()
     with progress(label, sum(len(batch.traces) for batch in batches)) as advance:
-        if worker_count() > 1 and sum(batch.size for batch in batches) >= WORKERS_FROM_BYTES:
+        here: Sequence[Batch] = []
+        if pool.is_remote:
+            db.folder.share_with(pool)
+            pool.submit(packed(batch) for batch in batches if batch.size <= MOST_SENT_BYTES)
+            here = [batch for batch in batches if batch.size > MOST_SENT_BYTES]
+        elif worker_count() > 1 and sum(batch.size for batch in batches) >= WORKERS_FROM_BYTES:
             pool.submit(batches)
-            results = finished(pool.results())
         else:
-            results = (item for batch in batches for item in project(batch))
-        for projected in results:
+            here = batches
+        for projected in chain(finished(pool.results()), *map(project, here)):
             db.stage_segments(projected.segments)
             advance(projected.traces)

@@ -44,6 +44,8 @@ class Batch(msgspec.Struct):
     new_blobs: list[Content] = []
     stored_blobs: list[Segment] = []
     size: int = 0
+    sent: dict[str, bytes] = {}
+    """Its files by digest, for a worker that cannot open them."""
 
 
 class Projected(msgspec.Struct):
@@ -64,6 +66,14 @@ def source_of(content: Content, chunks: Callable[[Content], Iterator[bytes]]) ->
     if content.size > sources.WHOLE_BYTES and holds_lines(next(chunks(content))):
         return lambda: sources.line_blocks(chunks(content))
     return b"".join(chunks(content))
+
+
+def packed(batch: Batch) -> Batch:
+    files = (*batch.new_blobs, *(file for job in batch.traces for file in job.files))
+    distinct = {file.digest: file for file in files if file.location}
+    return msgspec.structs.replace(
+        batch, sent={digest: b"".join(sources.chunks_of(file)) for digest, file in distinct.items()}
+    )
 
 
 def project(batch: Batch) -> Iterator[Projected]:
@@ -110,6 +120,8 @@ class _Projection:
         self._write_blobs()
 
     def _chunks(self, content: Content) -> Iterator[bytes]:
+        if (data := self._batch.sent.get(content.digest)) is not None:
+            return in_chunks(data)
         return sources.chunks_of(content) if content.location else self._stored.chunks(content.digest)
 
     def _add_trace(self, job: TraceJob, trace: Trace) -> None:

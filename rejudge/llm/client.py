@@ -104,10 +104,10 @@ class Client:
         alike: defaultdict[str, list[Question]] = defaultdict(list)
         for question in questions:
             alike[question.key].append(question)
-        stored, wanted = {}, {}
+        stored, wanted, replies = {}, {}, self._records.replies(alike)
         for key, (first, *others) in alike.items():
-            if reply := self.stored(first):
-                stored[key] = reply
+            if kept := replies[key]:
+                stored[key] = Reply(kept.value, cached=True)
             else:
                 run_ids = dict.fromkeys(run_id for question in (first, *others) for run_id in question.run_ids)
                 wanted[key] = replace(first, run_ids=tuple(run_ids)) if others else first

@@ -1,5 +1,6 @@
 """What the client keeps in the store: a file for each good reply, and one for each batch not yet collected."""
 
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -40,9 +41,7 @@ class Records:
         """Called before any money is spent."""
         self._folder.check_usable()
         try:
-            self._folder.prepare()
-            for name in ("replies", "batches"):
-                (self._folder.path / name).mkdir(mode=0o700, exist_ok=True)
+            self._folder.prepare("replies", "batches")
         except OSError as error:
             raise StoreError(f"Cannot keep model replies in {self._folder.path}: {error.strerror}.") from None
 
@@ -51,6 +50,9 @@ class Records:
             return msgspec.json.decode(self._folder.read(f"replies/{key}.json"), type=StoredReply)
         except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
             return None
+
+    def replies(self, keys: Collection[str]) -> dict[str, StoredReply | None]:
+        return dict(zip(keys, self._folder.each(self.reply, keys), strict=True))
 
     def keep_reply(self, key: str, reply: StoredReply) -> StoredReply:
         """Gives the reply that stands, which is another process's if that one came first."""
@@ -71,7 +73,7 @@ class Records:
             except FileNotFoundError:  # Another process has just collected it.
                 continue
             except msgspec.DecodeError:
-                path = self._folder.path / "batches" / name
+                path = f"{self._folder.path}/batches/{name}"
                 raise StoreError(f"{path} is damaged. Delete it to ask that batch's questions again.") from None
         return batches
 
@@ -85,4 +87,4 @@ class Records:
         try:
             return self._folder.create(name, msgspec.json.encode(record))
         except OSError as error:
-            raise StoreError(f"Cannot write {self._folder.path / name}: {error.strerror}.") from None
+            raise StoreError(f"Cannot write {self._folder.path}/{name}: {error.strerror}.") from None

@@ -67,13 +67,16 @@ class BlobReader:
     @cached_property
     def _places(self) -> dict[str, dict[int, tuple[int, int, int]]]:
         places: dict[str, dict[int, tuple[int, int, int]]] = {}
-        for index, segment in enumerate(self._segments):
-            with opened(self._folder, segment) as file:
-                for group in range(file.num_row_groups):
-                    keys = file.read_row_group(group, ["digest", "chunk"], use_threads=False).to_pydict()
-                    for row, (digest, chunk) in enumerate(zip(keys["digest"], keys["chunk"], strict=True)):
-                        places.setdefault(digest, {})[chunk] = (index, group, row)
+        for index, groups in enumerate(self._folder.each(self._keys, self._segments)):
+            for group, keys in enumerate(groups):
+                for row, (digest, chunk) in enumerate(zip(*keys.to_pydict().values(), strict=True)):
+                    places.setdefault(digest, {})[chunk] = (index, group, row)
         return places
+
+    def _keys(self, segment: Segment) -> list[pa.Table]:
+        with opened(self._folder, segment) as file:
+            groups = range(file.num_row_groups)
+            return [file.read_row_group(group, ["digest", "chunk"], use_threads=False) for group in groups]
 
     def _read_group(self, segment: int, group: int) -> pa.ChunkedArray:
         with opened(self._folder, self._segments[segment]) as file:

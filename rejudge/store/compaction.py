@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import partial
 
 import pyarrow as pa
 
@@ -35,9 +36,8 @@ def compact_if_due(folder: Folder, snapshot: Snapshot) -> Snapshot:
 
 
 def delete_replaced(folder: Folder, snapshot: Snapshot, at_once: bool = False) -> None:
-    for path, when in snapshot.replaced.items():
-        if at_once or snapshot.next_time() - when > READERS_FINISH_WITHIN:
-            folder.delete(path)
+    long_ago = snapshot.next_time() - READERS_FINISH_WITHIN
+    folder.each(folder.delete, [path for path, when in snapshot.replaced.items() if at_once or when < long_ago])
 
 
 def groups_to_merge(snapshot: Snapshot, small_bytes: int, merged_bytes: int) -> Iterator[list[Segment]]:
@@ -54,4 +54,4 @@ def groups_to_merge(snapshot: Snapshot, small_bytes: int, merged_bytes: int) -> 
 
 
 def merge_group(folder: Folder, group: list[Segment]) -> Segment:
-    return rewrite_segments(folder, group, pa.concat_tables(read_segment(folder, segment) for segment in group))
+    return rewrite_segments(folder, group, pa.concat_tables(folder.each(partial(read_segment, folder), group)))

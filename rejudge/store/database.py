@@ -68,9 +68,10 @@ class Database:
         self._connection = duckdb.connect(
             config={"autoload_known_extensions": False, "python_enable_replacements": False, "temp_directory": ""}
         )
+        folder.attach(self._connection)
         self._connection.execute(
-            f"SET allowed_directories = [{quoted(folder.location('segments'))}]; SET parquet_metadata_cache = true;"
-            "SET enable_progress_bar = false; SET enable_external_access = false; SET lock_configuration = true"
+            "SET parquet_metadata_cache = true; SET enable_progress_bar = false;"
+            "SET enable_external_access = false; SET lock_configuration = true"
         )
 
     def __enter__(self) -> Self:
@@ -202,8 +203,11 @@ class Database:
         self.prepare()
         now, lasting = self.snapshot.next_time(), len(self._written)
         staged, self._staged = self._staged, {}
-        for table, rows in staged.items():
-            self._written.append(write_segment(self.folder, table, stamped(rows, now)))
+
+        def write(table: str) -> None:
+            self._written.append(write_segment(self.folder, table, stamped(staged[table], now)))
+
+        self.folder.each(write, staged)
         commit = Commit(FORMAT, now, action, self._written, sorted(self._removed), self._erases)
         while not self._append(commit):
             missed = commits_after(self.folder, self.snapshot.number)
@@ -260,7 +264,7 @@ class Database:
         shapes = by_shape(segments)
         parts = list(more)
         for alike in shapes.values():
-            paths = ", ".join(quoted(self.folder.location(segment.path)) for segment in alike)
+            paths = ", ".join(quoted(self.folder.location(segment.path, segment.bytes)) for segment in alike)
             parts.append(f"FROM read_parquet([{paths}], hive_partitioning = false{options})")
         # The empty table supplies, as nulls, the columns that were added after a segment was written.
         every_column = [] if shapes.keys() == {current_shape(table)} else [no_rows(table)]

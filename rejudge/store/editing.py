@@ -41,7 +41,7 @@ class Editor(Database):
 
     def locate(self, table: str, condition: str) -> dict[Segment, list[int]]:
         """The places of the rows that meet a condition."""
-        if not (segments := {self.folder.location(segment.path): segment for segment in self.segments(table)}):
+        if not (segments := {self.folder.location(one.path, one.bytes): one for one in self.segments(table)}):
             return {}
         scan = self._scan(table, list(segments.values()), options=", filename = true, file_row_number = true")
         # The paths are the user's text, so only the condition is expanded.

@@ -2,18 +2,36 @@
 
 import fcntl
 import os
+import re
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from rejudge.errors import StoreError
+from rejudge.store.views import quoted
+from rejudge.workers import Pool
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Given = TypeVar("Given")
+Made = TypeVar("Made")
 
 STORE_NAME = ".rejudge"
 TOKEN_LENGTH = 23
+MARK, MARK_TEXT = ".gitignore", b"*\n"
 _SUBFOLDERS = ("log", "segments", "checkpoints")
+OWN_NAMES = {*_SUBFOLDERS, "replies", "batches", MARK, ".DS_Store"}
+_URL = re.compile(r"[a-zA-Z][\w+.:-]+://")
+
+
+def is_url(place: str) -> bool:
+    return _URL.match(place) is not None
 
 
 def nearest_holding(start: Path, name: str) -> Path | None:
@@ -33,40 +51,114 @@ class Entry(NamedTuple):
     modified: float
 
 
-@dataclass(frozen=True)
-class Folder:
-    path: Path
+class Folder(ABC):
+    """Files are named from the store's folder, and never change once they are made."""
 
-    @classmethod
-    def locate(cls, given: str | os.PathLike[str] | None = None) -> "Folder":
-        given = given or os.environ.get("REJUDGE_STORE")
-        if not given:
+    path: Path | str
+    """A URL, if it is not on this machine."""
+
+    @staticmethod
+    def locate(given: str | os.PathLike[str] | None = None) -> "Folder":
+        if not (place := os.fspath(given or os.environ.get("REJUDGE_STORE", "")).removeprefix("file://")):
             here = Path.cwd()
-            return cls((nearest_holding(here, STORE_NAME) or nearest_holding(here, ".git") or here) / STORE_NAME)
-        if "://" in os.fspath(given):
-            raise StoreError(f"{given}: this version keeps its store in a local folder. Give --store a path.")
-        return cls(Path(given).expanduser().resolve())
+            home = nearest_holding(here, STORE_NAME) or nearest_holding(here, ".git") or here
+            return LocalFolder(home / STORE_NAME)
+        if is_url(place):
+            from rejudge.store.remote import RemoteFolder
+
+            return RemoteFolder(place.rstrip("/"))
+        return LocalFolder(Path(place).expanduser().resolve())
+
+    @property
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    def check_usable(self) -> None:
+        """Refuse a place that holds something else, since the store hides its folder from git and other users."""
+        if not self.exists and set(self.names("")) - OWN_NAMES:
+            raise StoreError(f"{self.path} holds other files, and no store. Give --store a new or empty folder.")
+
+    @abstractmethod
+    def prepare(self, *more_subfolders: str) -> None:
+        """Comes before any writing."""
+
+    @abstractmethod
+    def names(self, subfolder: str, after: str = "") -> list[str]:
+        """It may leave out those that sort no later than `after`."""
+
+    @abstractmethod
+    def entries(self, subfolder: str) -> list[Entry]: ...
+
+    @abstractmethod
+    def read(self, name: str) -> bytes: ...
+
+    @abstractmethod
+    def location(self, name: str, size: int) -> str:
+        """What DuckDB opens."""
+
+    def for_arrow(self, name: str, size: int) -> str | IO[bytes]:
+        return self.location(name, size)
+
+    @abstractmethod
+    def attach(self, connection: "DuckDBPyConnection") -> None:
+        """Let it read the segments, once it may read nothing else."""
+
+    @abstractmethod
+    def write(self, name: str, data: bytes | memoryview) -> None:
+        """Write a file under a name that nobody else uses, and wait until it is durable."""
+
+    @abstractmethod
+    def create(self, name: str, data: bytes) -> bool:
+        """Make `name` appear whole, unless it exists. Of several racing writers exactly one gets True.
+
+        After an OSError the outcome can be looked up. After any other error, the file may yet appear.
+        """
+
+    @abstractmethod
+    def sync(self, subfolder: str) -> None: ...
+
+    @abstractmethod
+    def delete(self, name: str) -> None: ...
+
+    @abstractmethod
+    def in_use(self) -> AbstractContextManager[None]:
+        """Tells `is_idle` of this command, which waits for no other."""
+
+    @abstractmethod
+    def is_idle(self) -> bool:
+        """Whether no command has the store open. False where that cannot be known."""
+
+    def share_with(self, pool: Pool[Any, Any]) -> None:
+        """Its workers are to read or write here."""
+        pool.expect_same(f"the store {self.path}", partial(getattr, self, "exists"))
+
+    def each(self, operation: Callable[[Given], Made], items: Iterable[Given]) -> list[Made]:
+        """In any order, and side by side where each has to wait for a server."""
+        return list(map(operation, items))
+
+
+@dataclass(frozen=True)
+class LocalFolder(Folder):
+    path: Path
 
     @property
     def exists(self) -> bool:
         return (self.path / "log").is_dir() and (self.path / "segments").is_dir()
 
     def check_usable(self) -> None:
-        """Refuse a place that holds something else, since the store hides its folder from git and other users."""
         if self.path.is_file():
             raise StoreError(f"{self.path} is a file. Give --store a folder.")
-        if not self.exists and set(self.names(".")) - {*_SUBFOLDERS, ".gitignore", ".DS_Store"}:
-            raise StoreError(f"{self.path} holds other files, and no store. Give --store a new or empty folder.")
+        super().check_usable()
 
     def prepare(self, *more_subfolders: str) -> None:
         if not self.exists:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.chmod(0o700)
-            (self.path / ".gitignore").write_text("*\n")
+            (self.path / MARK).write_bytes(MARK_TEXT)
         for name in (*_SUBFOLDERS, *more_subfolders):
             (self.path / name).mkdir(mode=0o700, exist_ok=True)
 
-    def names(self, subfolder: str) -> list[str]:
+    def names(self, subfolder: str, after: str = "") -> list[str]:
         try:
             return os.listdir(self.path / subfolder)
         except FileNotFoundError:
@@ -80,15 +172,16 @@ class Folder:
                 found.append(Entry(f"{subfolder}/{name}", status.st_size, status.st_mtime))
         return found
 
-    def location(self, name: str) -> str:
-        """What DuckDB and Arrow open."""
+    def location(self, name: str, size: int) -> str:
         return f"{self.path}/{name}"
+
+    def attach(self, connection: "DuckDBPyConnection") -> None:
+        connection.execute(f"SET allowed_directories = [{quoted(f'{self.path}/segments')}]")
 
     def read(self, name: str) -> bytes:
         return (self.path / name).read_bytes()
 
     def write(self, name: str, data: bytes | memoryview) -> None:
-        """Write a file under a name that nobody else uses, and wait for the disk."""
         descriptor = os.open(self.path / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
             with open(descriptor, "wb") as file:
@@ -100,7 +193,6 @@ class Folder:
             raise
 
     def create(self, name: str, data: bytes) -> bool:
-        """Make `name` appear whole, unless it exists. Of several racing writers exactly one gets True."""
         draft = f"{name}.{new_token()}.tmp"
         self.write(draft, data)
         try:
@@ -124,12 +216,10 @@ class Folder:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Tells `is_idle` of this command, which waits for no other."""
         with self._locked(fcntl.LOCK_SH):
             yield
 
     def is_idle(self) -> bool:
-        """Whether no command has the store open. False where that cannot be known."""
         with self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB) as locked:
             return locked
 

@@ -82,8 +82,8 @@ def _name(subfolder: str, number: int) -> str:
     return f"{subfolder}/{number:012}.json"
 
 
-def _numbers(folder: Folder, subfolder: str) -> list[int]:
-    return sorted(int(name[:12]) for name in folder.names(subfolder) if _ENTRY_NAME.fullmatch(name))
+def _numbers(folder: Folder, subfolder: str, after: int = 0) -> list[int]:
+    return sorted(int(name[:12]) for name in folder.names(subfolder, f"{after:012}") if _ENTRY_NAME.fullmatch(name))
 
 
 def _read(folder: Folder, name: str, shape: type[_Entry]) -> _Entry:
@@ -96,12 +96,15 @@ def _read(folder: Folder, name: str, shape: type[_Entry]) -> _Entry:
         return msgspec.json.decode(data, type=shape)
     except (FileNotFoundError, msgspec.DecodeError) as error:
         cause = "is missing" if isinstance(error, FileNotFoundError) else f"is damaged ({error})"
-        raise StoreError(f"{folder.path / name} {cause}. Restore it from a backup.") from None
+        raise StoreError(f"{folder.path}/{name} {cause}. Restore it from a backup.") from None
 
 
 def commits_after(folder: Folder, number: int) -> list[Commit]:
-    last = max(_numbers(folder, "log"), default=0)
-    return [_read(folder, _name("log", later), Commit) for later in range(number + 1, last + 1)]
+    return _commits(folder, number + 1, max(_numbers(folder, "log", number), default=0))
+
+
+def _commits(folder: Folder, first: int, last: int) -> list[Commit]:
+    return folder.each(lambda number: _read(folder, _name("log", number), Commit), range(first, last + 1))
 
 
 def read_snapshot(folder: Folder) -> Snapshot:
@@ -117,7 +120,7 @@ def read_snapshot(folder: Folder) -> Snapshot:
 
 def replayed(folder: Folder, number: int) -> Snapshot:
     """The store as of a commit, from the log alone."""
-    return Snapshot().after([_read(folder, _name("log", one), Commit) for one in range(1, number + 1)])
+    return Snapshot().after(_commits(folder, 1, number))
 
 
 def try_append(folder: Folder, snapshot: Snapshot, commit: Commit) -> Snapshot | None:

@@ -79,7 +79,7 @@ def _write(folder: Folder, table: str, rows: pa.Table, span: Sequence[str | None
 @contextmanager
 def opened(folder: Folder, segment: Segment) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(folder.location(segment.path), page_checksum_verification=True) as file:
+        with pq.ParquetFile(folder.for_arrow(segment.path, segment.bytes), page_checksum_verification=True) as file:
             yield file
     except (OSError, pa.ArrowInvalid) as error:
         raise unreadable(folder, segment, fault_of(folder, segment) or f"cannot be read ({error})") from None
@@ -112,7 +112,7 @@ def _checked(folder: Folder, segment: Segment) -> tuple[bytes, str | None]:
 def unreadable(folder: Folder, segment: Segment, fault: str) -> StoreError:
     if fault == "is missing" and segment not in read_snapshot(folder).every_segment():
         return OvertakenError(OVERTAKEN)
-    return StoreError(f"{folder.location(segment.path)} {fault}. To see what that affects: rejudge store verify")
+    return StoreError(f"{folder.path}/{segment.path} {fault}. To see what that affects: rejudge store verify")
 
 
 def holding(segments: Iterable[Segment], reading_ids: Sequence[str]) -> list[Segment]:

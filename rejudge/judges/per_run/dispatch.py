@@ -1,22 +1,26 @@
 """Handing runs to worker processes, with limits on time and memory."""
 
+import os
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 
 import msgspec
 
 from rejudge.errors import QueryError
+from rejudge.judges import command
 from rejudge.judges.definition import ASKS_MODEL, ReadyJudge
 from rejudge.judges.model.prompt import Prompt
 from rejudge.judges.per_run.frames import frames_of
 from rejudge.judges.per_run.worker import Batch, Code, Result, run_batch
+from rejudge.judges.python_source import installed_digest, module_digests, root_of
 from rejudge.judges.record.stored import Sources, StoredRun, stored_runs
 from rejudge.schemas.suite import Suite
 from rejudge.schemas.verdict import Answer, broken
 from rejudge.store.database import Database
 from rejudge.store.folder import TOKEN_LENGTH
-from rejudge.workers import Lost, Pool, worker_count
+from rejudge.workers import Lost, new_pool, worker_count
 
 BATCH_RUNS = 250
 RUNS_IN_HAND = 10_000
@@ -33,7 +37,7 @@ class PerRun:
     def __init__(self, suite: Suite, runs: int, start_now: bool) -> None:
         self._suite = suite
         self._size = min(worker_count(), max(1, runs // 8))
-        self._pool = Pool(run_batch, self._size)
+        self._pool = new_pool(run_batch, self._size)
         if start_now:
             self._pool.warm_up()
         self._losses: Counter[int] = Counter()
@@ -48,6 +52,7 @@ class PerRun:
 
     def results(self, db: Database, judges: Sequence[ReadyJudge], table: str) -> Iterator[tuple[int, str, Result]]:
         """Slot, run id and result."""
+        self._expect_same_files(db, judges)
         self._pool.submit(kept for batch in self._batches(db, judges, table) for kept in self._hopeful(batch, 0))
         for batch, item in self._pool.results(_time_limit):
             if isinstance(item, Lost):
@@ -60,6 +65,20 @@ class PerRun:
                 yield self._decided.popleft()
         while self._decided:
             yield self._decided.popleft()
+
+    def _expect_same_files(self, db: Database, judges: Sequence[ReadyJudge]) -> None:
+        """A verdict is stored under the version of the judge's files as they are here."""
+        expect, suite = self._pool.expect_same, self._suite
+        db.folder.share_with(self._pool)
+        expect(f"the project's folder {suite.workdir}", partial(os.path.isdir, suite.workdir))
+        for judge in judges:
+            code, what = _code(judge), f"the files of the judge '{judge.name}'"
+            if code.check or code.module:
+                expect(what, partial(module_digests, code.check or f"import {code.module}", judge.import_path))
+            if code.module and not root_of(code.module, judge.import_path):
+                expect(what, partial(installed_digest, code.module))
+            if code.command:
+                expect(what, partial(command.resolve, judge.spec.command or "", suite.search_path[0]))
 
     def _lose(self, batch: Batch, lost: Lost) -> None:
         stopped = max(lost.items_done - 1, 0)

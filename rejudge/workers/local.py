@@ -1,4 +1,4 @@
-"""Running batches of work in other processes.
+"""Running batches in other processes of this machine.
 
 Workers are fresh interpreters, so a caller's script needs no `__main__` guard and nothing relies on fork.
 One that hangs or dies is replaced, and the caller learns how far its batch got.
@@ -15,37 +15,18 @@ import subprocess
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Any, Generic, TypeVar
+from itertools import chain
+from typing import Any, Generic
 
 from rejudge.errors import RejudgeError
 from rejudge.masking import inert, masked
-
-Batch = TypeVar("Batch")
-Item = TypeVar("Item")
+from rejudge.workers.pool import Batch, Item, Lost, Pool, TimeLimit, no_limit
 
 _GATHER_SECONDS = 0.001
 """Waking for every small item would take a core from the workers."""
-_START = "import sys; sys.path[:] = sys.argv[3:]; from rejudge.workers import serve; serve(*sys.argv[1:3])"
-
-
-def worker_count() -> int:
-    if (asked := os.environ.get("REJUDGE_WORKERS", "")).isdigit() and int(asked):
-        return int(asked)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, 8)
-
-
-@dataclass(frozen=True)
-class Lost:
-    """A batch stopped before its next item."""
-
-    items_done: int
-    cause: str
+_START = "import sys; sys.path[:] = sys.argv[3:]; from rejudge.workers.local import serve; serve(*sys.argv[1:3])"
 
 
 class _Channel:
@@ -99,34 +80,23 @@ class _Worker(Generic[Batch]):
         return self.process.returncode
 
 
-class Pool(Generic[Batch, Item]):
-    """Runs the generator `function` on batches, and hands back each item as soon as it is made."""
+class LocalPool(Pool[Batch, Item]):
+    """Hands back each item as soon as it is made."""
 
     def __init__(self, function: Callable[[Batch], Iterable[Item]], size: int) -> None:
-        self._function = function
+        super().__init__(function)
         self._size = size
         self._idle: list[_Worker[Batch]] = []
         self._busy: dict[_Channel, _Worker[Batch]] = {}
-        self._queue: deque[Iterator[Batch]] = deque()
-
-    def __enter__(self) -> "Pool[Batch, Item]":
-        return self
 
     def __exit__(self, *_: object) -> None:
         for worker in (*self._idle, *self._busy.values()):
             worker.stop()
 
     def warm_up(self) -> None:
-        """Let the workers do their imports while the caller is still planning."""
         self._idle += [_Worker(self._function.__module__) for _ in range(self._size - len(self._idle))]
 
-    def submit(self, batches: Iterable[Batch]) -> None:
-        """Batches are drawn only as workers fall free, the latest submitted first. `results` may be under way."""
-        self._queue.appendleft(iter(batches))
-
-    def results(
-        self, time_limit: Callable[[Batch, int], float | None] = lambda batch, items_done: None
-    ) -> Iterator[tuple[Batch, Item | Lost]]:
+    def results(self, time_limit: TimeLimit[Batch] = no_limit) -> Iterator[tuple[Batch, Item | Lost]]:
         while self._hand_out(time_limit):
             soonest = min(worker.deadline for worker in self._busy.values())
             with selectors.DefaultSelector() as selector:
@@ -142,14 +112,9 @@ class Pool(Generic[Batch, Item]):
                     yield worker.batch, Lost(worker.items_done, f"it ran for more than {worker.allowed:g} s")
             time.sleep(_GATHER_SECONDS)
 
-    def _hand_out(self, time_limit: Callable[[Batch, int], float | None]) -> bool:
+    def _hand_out(self, time_limit: TimeLimit[Batch]) -> bool:
         """Whether any worker is now busy."""
-        batches: list[Batch] = []
-        while self._queue and len(self._busy) + len(batches) < self._size:
-            if drawn := list(islice(self._queue[0], 1)):
-                batches += drawn
-            else:
-                self._queue.popleft()
+        batches = self._draw(self._size - len(self._busy))
         self._idle += [_Worker(self._function.__module__) for _ in range(len(batches) - len(self._idle))]
         for batch in batches:
             worker = self._idle.pop()
@@ -160,15 +125,13 @@ class Pool(Generic[Batch, Item]):
             worker.allow(time_limit(worker.batch, 0))
         return bool(self._busy)
 
-    def _receive(
-        self, worker: _Worker[Batch], time_limit: Callable[[Batch, int], float | None]
-    ) -> Iterator[tuple[Batch, Item | Lost]]:
+    def _receive(self, worker: _Worker[Batch], time_limit: TimeLimit[Batch]) -> Iterator[tuple[Batch, Item | Lost]]:
         try:
             messages = worker.channel.receive()
         except (EOFError, OSError):
             status = self._busy.pop(worker.channel).stop()
             how = f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exit status {status}"
-            yield worker.batch, Lost(worker.items_done, f"its process ended with {how}")
+            yield worker.batch, Lost(worker.items_done, f"its process ended with {how}", died=True)
             return
         for kind, payload in messages:
             if kind == "error":
@@ -179,14 +142,6 @@ class Pool(Generic[Batch, Item]):
             worker.items_done += 1
             worker.allow(time_limit(worker.batch, worker.items_done))
             yield worker.batch, payload
-
-
-def finished(results: Iterable[tuple[Any, Item | Lost]]) -> Iterator[Item]:
-    """The items of work that runs none of the user's code, where a lost worker ends the command."""
-    for _, item in results:
-        if isinstance(item, Lost):
-            raise RejudgeError(f"A worker stopped: {item.cause}. If memory ran out, set REJUDGE_WORKERS=1.")
-        yield item
 
 
 class _Printed(io.TextIOBase):

@@ -44,6 +44,7 @@ from rejudge.schemas.suite import MANY_CASES, Suite
 from rejudge.store.database import Database
 from rejudge.store.folder import Folder
 from rejudge.suites import load_suite
+from rejudge.workers import running_on
 
 if TYPE_CHECKING:
     import polars as pl
@@ -63,7 +64,8 @@ class Core:
         self._tell = listener or (lambda _: None)
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Path | str:
+        """A URL, for a store in a bucket."""
         return self._folder.path
 
     @property
@@ -78,7 +80,7 @@ class Core:
         loaded = load(suite)
         options = settled(loaded, given, Scoring)
         client = self._client(options)
-        with Database(self._folder) as db:
+        with running_on(options["engine"]), Database(self._folder) as db:
             only_runs = {one.experiment_id: one.only_runs for one in self._gather(db, loaded, paths, client, options)}
             applied = require_runs(db, apply_suite(db, loaded, only_runs))
             options["given_experiments"] = list(only_runs)
@@ -90,7 +92,7 @@ class Core:
     def ingest(self, *paths: Paths, suite: PathLike | None = None, **given: Unpack[Ingesting]) -> "Ingested":
         """Store the runs under `paths`. With `suite`, they become that suite's runs."""
         loaded = load(suite) if suite else None
-        with Database(self._folder) as db:
+        with running_on(given.get("engine")), Database(self._folder) as db:
             ingested = self._ingest(db, _flat(paths), settled(loaded, given, Ingesting))
             if loaded:
                 apply_suite(db, loaded, {one.experiment_id for one in ingested.experiments})
@@ -104,7 +106,7 @@ class Core:
         """
         loaded = load(suite)
         options = settled(loaded, given, Judging)
-        with Database(self._folder) as db:
+        with running_on(options["engine"]), Database(self._folder) as db:
             db.rehearsing = try_out
             if try_out:
                 keep_earlier(db, identified(db, loaded).id)
@@ -128,7 +130,7 @@ class Core:
         if loaded.task is not None and find_runs and not paths:
             trials = questions(loaded, options["trials"] or 1)
             return Forecast(trials, trials).priced(client)
-        with Database(self._folder) as db:
+        with running_on(options["engine"]), Database(self._folder) as db:
             placed = self._gather(db, loaded, paths, client, options) if paths or find_runs else []
             options["given_experiments"] = [one.experiment_id for one in placed]
             db.rehearsing = True
@@ -231,7 +233,7 @@ class Core:
     def _ingest(self, db: Database, paths: Sequence[PathLike], options: Mapping[str, Any], **how: Any) -> "Ingested":
         from rejudge.ingest.pipeline import IngestOptions, ingest
 
-        given: dict[str, Any] = {name: options[name] for name in Ingesting.__optional_keys__} | how
+        given: dict[str, Any] = {name: options[name] for name in Ingesting.__optional_keys__ - {"engine"}} | how
         ingested = ingest(db, paths, IngestOptions(**given))
         self._tell(ingested)
         return ingested

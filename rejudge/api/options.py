@@ -16,7 +16,11 @@ from rejudge.metrics.report import ReportOptions
 from rejudge.schemas.suite import Defaults, Suite
 
 
-class Ingesting(TypedDict, total=False):
+class Working(TypedDict, total=False):
+    engine: str | None
+
+
+class Ingesting(Working, total=False):
     layout: str | None
     experiment: str | None
     commit: str | None
@@ -28,7 +32,7 @@ class Comparing(TypedDict, total=False):
     against: str | None
 
 
-class Judging(Comparing, total=False):
+class Judging(Comparing, Working, total=False):
     force: bool
     no_llm: bool | None
     batch: bool | None

@@ -17,6 +17,7 @@ from rejudge.cli import options
 @options.judging
 @options.comparing
 @options.reporting
+@options.engine
 @options.store
 def score(suite: str, paths: tuple[str, ...], store: str | None, format: str, output: str | None, **given: Any) -> None:
     """Ingest runs, judge them and gate the result.
@@ -39,6 +40,7 @@ def score(suite: str, paths: tuple[str, ...], store: str | None, format: str, ou
 @options.judging
 @options.comparing
 @options.formats("table", "json", "csv")
+@options.engine
 @options.store
 def judge(suite: str, store: str | None, try_out: bool, dry_run: bool, format: str, **given: Any) -> None:
     """Give the suite's stored runs the verdicts that they lack."""

@@ -23,7 +23,10 @@ def formats(*choices: str) -> Callable[[Command], Command]:
 
 
 store = click.option(
-    "--store", metavar="PATH", help="The store's folder. Default: $REJUDGE_STORE, else the nearest .rejudge/."
+    "--store", metavar="PATH|URL", help="A folder, or s3://bucket/prefix. Default: $REJUDGE_STORE, else .rejudge/."
+)
+engine = click.option(
+    "--engine", type=click.Choice(["local", "ray"]), help="Where workers run. ray: at $RAY_ADDRESS, else here."
 )
 ingesting = _together(
     click.option("--layout", metavar="PATTERN", help="Where labels sit in paths: '{arm}/{case}-r{trial}.json'."),

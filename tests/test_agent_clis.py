@@ -190,6 +190,18 @@ def test_a_run_that_max_cost_cuts_short_is_no_result():
     assert sql("SELECT failure_code, round(cost_usd, 6) FROM runs") == [("over_budget", 0.009)]
 
 
+def test_steps_share_a_workspace_and_add_up():
+    steps = [{"id": "one", "prompt": "first step"}, {"id": "two", "prompt": "then {{ steps.one.output }}"}]
+    path = suite(execution={"steps": steps}, permissions={"allow": ["Write"]})
+    writing = [("Write", {"file_path": "f", "content": "kept"}), "onward"]
+    ran = guarded(
+        [(["first step"], writing), (["then onward"], [("Read", {"file_path": "f"}), "yes"])], "run", path, *MODEL
+    )
+
+    assert ran.status == 0 and "kept" in outputs()[1][1], ran.err
+    assert sql("SELECT round(cost_usd, 6), turns, input_tokens, final_text FROM runs") == [(0.012, 4, 4000, "yes")]
+
+
 def test_a_session_is_resumed_and_added_folders_are_read(shared):
     plugin()
     [history] = shared.glob("claude-code/01-read-edit/projects/*/*.jsonl")

@@ -162,8 +162,8 @@ def test_max_cost_is_not_pretended_for_an_agent_that_reports_none():
 
 
 def test_an_unchanged_baseline_is_reused():
-    skill = write(".claude/skills/greet/SKILL.md", "yes")
-    agent = 'echo $REJUDGE_ARM >> "$NOTES/ran"; cat; echo; cat .claude/skills/*/SKILL.md; true'
+    skill = write(".claude/skills/folder/SKILL.md", "---\nname: greet\n---\nyes")
+    agent = 'echo $REJUDGE_ARM >> "$NOTES/ran"; cat; echo; tail -n 1 .claude/skills/*/SKILL.md; true'
     path = suite(agent, "ab", execution={"skill": "greet", "arguments": "{prompt}"})
     ran = Path(os.environ["NOTES"], "ran")
 
@@ -175,7 +175,7 @@ def test_an_unchanged_baseline_is_reused():
 
     first, made = baseline_runs()
     assert said()[("a", "with", 1)] == "/greet ask a\nyes" and said()[("a", "without", 1)] == "ask a" and made == 2
-    skill.write_text("yes, better")
+    skill.write_text(skill.read_text() + ", better")
     second, made = baseline_runs()
     assert made == 0 and "Reusing 2 runs of the baseline 'without' from greet" in second.err
     assert second.json["deltas"][0]["value"] == first.json["deltas"][0]["value"] == 1
@@ -287,6 +287,28 @@ def test_steps_and_hooks():
     assert sql("SELECT failure_code FROM runs ORDER BY case_id") == [(None,), ("setup_failed",)]
     assert "warning: the after_each hook failed" in ran.err
     assert not psutil.pid_exists(int((notes / "server").read_text()))
+
+
+def test_the_trace_of_a_run_is_that_of_all_its_steps():
+    steps = [{"id": name, "prompt": name} for name in ("one", "two")]
+    rejudge("run", suite(RECORDS + "print('log')", execution={"steps": steps}, judges=[seen("conversation")]), status=0)
+    assert shown("conversation") == {"a": "yes one\n\nyes two"}
+    assert sql("SELECT cost_usd, final_text FROM runs") == [(0.5, "yes two")]
+
+
+def test_a_run_that_was_interrupted_between_its_steps_is_not_stored():
+    hooks = {"after_step": [{"command": f"kill -INT {os.getpid()}; sleep 0.5"}]}
+    steps = [{"id": name, "prompt": name} for name in ("one", "two")]
+    rejudge("run", suite("echo yes", execution={"steps": steps}, hooks=hooks), status=130)
+    assert said() == {}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other file systems refuse such names")
+def test_file_names_that_are_not_text():
+    write(os.fsdecode(b"old\xff"), "x")
+    agent = "rm old*; touch $(printf 'new\\376'); mkfifo pipe; ln -s /nowhere link; echo yes"
+    rejudge("run", suite(agent, runner={"workspace_mode": "repo"}, judges=[seen("record")]), status=0)
+    assert [shown("record")["a"][key] for key in ("created", "deleted")] == [["new\\xfe"], ["old\\xff"]]
 
 
 def test_a_batch_is_one_execution_shared_out_by_file_names():

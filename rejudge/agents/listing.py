@@ -65,7 +65,10 @@ def without(files: dict[str, Value], globs: Iterable[str]) -> dict[str, Value]:
 
 
 def digests(files: Listing) -> dict[str, str]:
-    return {path: digest_of(content_of(source)) for path, source in files.items()}
+    """By path, in which bytes that are not text are written out."""
+    return {
+        os.fsencode(path).decode(errors="backslashreplace"): digest_of(content_of(at)) for path, at in files.items()
+    }
 
 
 def content_of(source: str | bytes | Link) -> bytes:

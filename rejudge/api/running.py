@@ -119,7 +119,7 @@ class Running(Core):
             applied = apply_suite(db, experiment.plan.suite)
             if options["against"]:
                 choose_rival(db, applied.experiment_ids, options["against"], "")
-            return of_experiment(db, experiment)
+            return of_experiment(db, experiment, bool(options["no_llm"]))
 
     def _run_adaptively(self, experiment: "Experiment", client: Client, options: dict[str, Any]) -> None:
         from rejudge.runner.adaptive import next_wave

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -12,7 +13,7 @@ from rejudge.ingest.found import DEFAULT_ARM
 from rejudge.judges.standing import BASELINE_NAMES
 from rejudge.runner.request import Request
 from rejudge.schemas.work import WITH, WITHOUT, Arm, Step, Task, Work
-from rejudge.suites.repository import ENTRY_POINTS
+from rejudge.suites.repository import ENTRY_POINTS, SKILL_FILE, skill_name
 from rejudge.wording import some
 
 BATCH = "batch"
@@ -73,6 +74,17 @@ def entries_of(task: Task) -> list[Any]:
     return task.input if isinstance(task.input, list) else [task.input]
 
 
+def folder_name(step: Step, root: Path) -> str:
+    """Of the step's skill, whose SKILL.md may give it another name."""
+    name = str(step.skill).rpartition(":")[2]
+    homes = (*step.setup.plugins, root / ".claude", root / ".agents")
+    files = (
+        *(one / SKILL_FILE for one in step.setup.skills),
+        *(f for h in homes for f in h.glob(f"skills/*/{SKILL_FILE}")),
+    )
+    return next((file.parent.name for file in files if skill_name(file) == name), name)
+
+
 def _arms(work: Work, request: Request) -> dict[str, Arm]:
     arms = dict(work.arms) or {WITH if "with-without" in (work.ablation, request.ablation) else DEFAULT_ARM: Arm()}
     ablation = request.ablation or (None if work.arms else work.ablation)
@@ -88,9 +100,11 @@ def _arms(work: Work, request: Request) -> dict[str, Arm]:
 
 def _ablated(work: Work) -> Arm:
     """It lacks the plugins and the skill under test. Where there are none, it lacks the agent's instructions."""
-    steps = [step for task in work.tasks.values() for step in task.steps]
+    steps = {
+        (one.skill, one.setup.plugins, one.setup.skills): one for t in work.tasks.values() for one in t.steps
+    }.values()
     folders = {folder for step in steps for folder in (*step.setup.plugins, *step.setup.skills)}
-    names = {step.skill.rpartition(":")[2] for step in steps if step.skill}
+    names = {folder_name(step, work.root) for step in steps if step.skill}
     names |= {file.parent.name for folder in folders for file in folder.glob("skills/*/SKILL.md")}
     remove = [glob for name in sorted(names) for glob in (f"**/skills/{name}", f"**/commands/{name}.md")]
     remove += sorted(f"/{folder.relative_to(work.root)}" for folder in folders if work.root in folder.parents)

@@ -15,9 +15,11 @@ from rejudge.agents.interface import Ending, Job, Stop, agent_named
 from rejudge.agents.listing import without
 from rejudge.agents.mocks import mocking
 from rejudge.agents.process import run_process
+from rejudge.ingest.layouts.tree import storable
 from rejudge.llm import Client
 from rejudge.runner import collecting
 from rejudge.runner.allowance import USABLE
+from rejudge.runner.collecting import MODIFIED
 from rejudge.runner.guarding import denials
 from rejudge.runner.hooks import Hooks, SetupError, why
 from rejudge.runner.materials import Source
@@ -69,8 +71,7 @@ class Attempt:
         keep = plan.request.keep_temp
         self.scratch = Path(mkdtemp(prefix="rejudge-kept-" if keep else self.stage.scratch_prefix)).resolve()
         (self.scratch / ".gitconfig").write_text(_GIT_CONFIG)
-        # Inside the agent's home, above which Claude Code looks for no skills.
-        # Named as the project is, by which its paths are known in a trace.
+        # It is inside the agent's home, above which Claude Code looks for no skills, and is named as the project is.
         self.workspace = self.scratch / "work" / (plan.work.root.name or "project")
         with ExitStack() as self._lent:
             if not keep:
@@ -98,15 +99,18 @@ class Attempt:
         if hooks.data:
             (self.logs / "hook_outputs.yaml").write_text(as_json(hooks.data), "utf-8")
         self._copy.last_seen = copies.stamps(self.workspace)
-        changed, self.outputs = self._changes(self._before, self._copy.last_seen)
-        self.record |= {"created": changed.created[:10_000], "deleted": changed.deleted[:10_000]}
+        changed = self._changes(self._before, self._copy.last_seen)
+        kept = collecting.kept(plan.work, changed, self._stock.original)
+        self.outputs = {storable(stored): self.workspace / path for stored, path in kept.items()}
+        if "input.yaml" in self._seeds and "input.yaml" not in changed.edited:
+            self.outputs.pop("input.yaml", None)  # The case's own is stored under that name.
+        self.record["created"] = [storable(path) for path in changed.created if path in kept or MODIFIED + path in kept]
+        self.record["deleted"] = list(map(storable, changed.deleted))
         if task.protected:
             self.record["tampered"] = sorted({*changed.edited, *changed.deleted}.intersection(task.protected))
 
-    def _changes(self, before: copies.Stamps, after: copies.Stamps) -> tuple[collecting.Changes, dict[str, Path]]:
-        changed = collecting.changes(self.workspace, before, after, self._stock.original, self._seeds)
-        kept = collecting.kept(self.stage.plan.work, changed, self._stock.original)
-        return changed, {stored: self.workspace / path for stored, path in kept.items()}
+    def _changes(self, before: copies.Stamps, after: copies.Stamps) -> collecting.Changes:
+        return collecting.changes(self.workspace, before, after, self._stock.original, self._seeds)
 
     def _hooks(self, background: ExitStack) -> Hooks:
         outer, one = self.stage.hooks, self.assignment
@@ -157,11 +161,11 @@ class Attempt:
                 self.steps.append((step, outcome))
                 if step.id:
                     hooks.run("after_step", STEP_EXIT_CODE=outcome.exit_code, **at)
-                    made = self._changes(before, copies.stamps(self.workspace))[0]
+                    made = self._changes(before, copies.stamps(self.workspace))
                     files = {path: repository.text_of(self.workspace / path) for path in (*made.created, *made.edited)}
                     said = outcome.session.final_text or ""
                     earlier[step.id] = {"output": said.strip(), "exit_code": outcome.exit_code, "files": files}
-                if self.stop.reason or ((outcome.failure or outcome.stop_reason) and not step.may_fail):
+                if (outcome.failure or outcome.stop_reason) and (self.stop.reason or not step.may_fail):
                     break
         self.record |= {"mocks": mocks.record} if mocked else {}
         self.warnings += mocks.warnings

@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 
 from rejudge.ingest.layouts.run_folder import role_of
-from rejudge.ingest.layouts.tree import storable
 from rejudge.ingest.session import total, total_tokens
 from rejudge.runner.attempt import SETUP_FAILED, Attempt
 from rejudge.runner.collecting import MODIFIED, share_out
@@ -70,11 +69,9 @@ def carry_out(attempt: Attempt) -> Finished:
         "stated_duration_ms": round(record["duration_s"] * 1000),
         "stated_turns": record["num_turns"],
         "stated_cost_usd": record["cost_usd"],
-        **{
-            f"stated_{name}": n
-            for name, n in zip(TOKEN_COLUMNS, total_tokens([o.tokens for o in outcomes]), strict=True)
-        },
     }
+    tokens = total_tokens([outcome.tokens for outcome in outcomes])
+    stated |= {f"stated_{name}": count for name, count in zip(TOKEN_COLUMNS, tokens, strict=True)}
     labels = (one.case_id, one.arm, attempt.trial, attempt.number, last.format if last else "text")
     cost = total(outcome.likely_usd for outcome in outcomes)
     kept = str(attempt.workspace) if plan.request.keep_temp else None
@@ -128,7 +125,7 @@ def _with_outputs(attempt: Attempt, logs: list[StoredFile]) -> dict[str, list[St
         except OSError as error:
             attempt.warnings.append(f"{attempt.assignment.case_id}: {path} was not stored ({error.strerror}).")
         else:
-            outputs[path] = (MODIFIED * (path in taken) + storable(path), f"files/{index}", "output")
+            outputs[path] = (MODIFIED * (path in taken) + path, f"files/{index}", "output")
     shares = share_out(work, outputs) if work.batch else {attempt.assignment.case_id: list(outputs)}
     return {
         case: [*logs, *_input(work.tasks[case].folder, folder, index), *(outputs[path] for path in paths)]

@@ -17,7 +17,7 @@ from rejudge.errors import RejudgeError, suggest
 from rejudge.ingest.found import Planned
 from rejudge.judges.python_source import module_digests
 from rejudge.masking import holds_secret
-from rejudge.runner.arms import BATCH, as_batch, as_requested, baseline_of
+from rejudge.runner.arms import BATCH, as_batch, as_requested, baseline_of, folder_name
 from rejudge.runner.materials import Materials, Source
 from rejudge.runner.request import Request
 from rejudge.runner.templates import rendered
@@ -158,7 +158,7 @@ def _step(step: Step, arm: Arm, request: Request) -> Step:
 def has_skill(step: Step, workspace: Source, materials: Materials) -> bool:
     if step.skill is None:
         return False
-    name = step.skill.rpartition(":")[2]
+    name = folder_name(step, materials.hidden.root)
     places = (f"skills/{name}/{SKILL_FILE}", f"commands/{name}.md")
     in_workspace = (f"{home}/{place}" for home in (".claude", ".agents") for place in (*places, f"skills/{name}"))
     return (

@@ -47,11 +47,8 @@ class Scheduler:
         with ThreadPoolExecutor(self.jobs) as threads:
             try:
                 while running or (pending and not self.halted):
-                    while (due := self._next(pending, len(running))) and (
-                        attempt := self._attempt(due, pending, running)
-                    ):
-                        pending.remove(due)
-                        running[threads.submit(self._carry_out, attempt)] = due, attempt
+                    while started := self._next(pending, len(running)):
+                        running[threads.submit(self._carry_out, started[1])] = started
                     self.between()
                     if not running:
                         time.sleep(0.05)
@@ -61,21 +58,21 @@ class Scheduler:
                 for _, attempt in running.values():
                     attempt.stop(_INTERRUPTED)
 
-    def _next(self, pending: list[Due], running: int) -> Due | None:
+    def _next(self, pending: list[Due], running: int) -> tuple[Due, Attempt] | None:
+        """The attempt to start now, if any. It leaves `pending`."""
         now = time.monotonic()
-        return None if self.halted or running >= self.jobs else next((d for d in pending if d.not_before <= now), None)
-
-    def _attempt(
-        self, due: Due, pending: list[Due], running: dict[Future[Finished], tuple[Due, Attempt]]
-    ) -> Attempt | None:
-        grant = self.allowance.grant(min(len(pending), self.jobs - len(running))) if self.allowance else None
+        due = next((one for one in pending if one.not_before <= now), None)
+        if due is None or self.halted or running >= self.jobs:
+            return None
+        grant = self.allowance.grant(min(len(pending), self.jobs - running)) if self.allowance else None
         if self.allowance and grant is None:
             if not running and self.allowance.unknown:
                 self.halted = "the agent reports no cost, so --max-cost cannot be kept. Drop --max-cost"
             elif not running:
                 self.halted = f"the ${self.allowance.left:,.4f} left of --max-cost would not pay for another run"
             return None
-        return Attempt(self.stage, due.assignment, due.trial, due.number, self.journal.new_folder(), grant)
+        pending.remove(due)
+        return due, Attempt(self.stage, due.assignment, due.trial, due.number, self.journal.new_folder(), grant)
 
     def _carry_out(self, attempt: Attempt) -> Finished:
         finished = carry_out(attempt)

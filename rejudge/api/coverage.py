@@ -46,5 +46,10 @@ class Coverage:
     def sources(self) -> Sources:
         return self.covered.sources
 
+    def _repr_html_(self) -> str:
+        from rejudge.reports.html import display
+
+        return display.coverage(self.covered)
+
     def __repr__(self) -> str:
         return click.unstyle(render(self.covered))

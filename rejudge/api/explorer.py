@@ -11,7 +11,7 @@ from rejudge.api.lab import Lab
 from rejudge.api.options import Reporting, report_options, settled
 from rejudge.errors import RejudgeError
 from rejudge.judges.applying import Applied, recall_suite
-from rejudge.judges.standing import BASELINE_NAMES, Rivals, keep_standing
+from rejudge.judges.standing import Rivals, keep_standing
 from rejudge.metrics import grids, run_list, run_view, trends
 from rejudge.metrics.calibration import Agreement, calibrate
 from rejudge.metrics.counting import Only
@@ -99,7 +99,10 @@ class Explorer:
         chosen = next((one for one in self._experiments if filters.experiment in (None, one.name)), None)
         if chosen is None:
             raise RejudgeError(f"The suite has no experiment '{filters.experiment}'.")
-        return self._find(chosen.name, self._only(filters, with_baseline), None)
+        only = _only(filters)
+        if filters.arm and with_baseline and (baseline := self._find(chosen.name, Only(), None).baseline):
+            only = replace(only, arms=(filters.arm, baseline))
+        return self._find(chosen.name, only, None)
 
     @_in_turn
     def grid(self, findings: Findings) -> grids.TrialGrid:
@@ -107,7 +110,7 @@ class Explorer:
 
     @_in_turn
     def evidence(self, problems: Sequence[dict[str, Any]]) -> Evidence:
-        return evidence_of(self._db, problems)
+        return evidence_of(self._db, problems, "listed")
 
     @_in_turn
     def history(self, filters: Filters) -> trends.History:
@@ -116,7 +119,7 @@ class Explorer:
         met = {name for (name,) in self._db.rows("SELECT DISTINCT experiment FROM filtered")}
         names = [one.name for one in self._experiments]
         names = [name for name in names[names.index(filters.experiment or names[0]) :] if name in met]
-        found = [self._find(name, self._only(filters), None) for name in reversed(names[: trends.MOST_EXPERIMENTS])]
+        found = [self._find(name, _only(filters), None) for name in reversed(names[: trends.MOST_EXPERIMENTS])]
         return trends.History(found, len(names) - len(found), self._changes)
 
     @_in_turn
@@ -125,7 +128,7 @@ class Explorer:
         history = self.history(filters).findings
         if knob.judge:
             return trends.regated(history, knob.judge, knob.key, value)
-        return [self._find(one.experiment, self._only(filters), value).gate for one in history]
+        return [self._find(one.experiment, _only(filters), value).gate for one in history]
 
     @_in_turn
     def targets(self) -> list[dict[str, Any]]:
@@ -190,11 +193,6 @@ class Explorer:
         covered = self._survey.cover(Among(**asdict(filters)))
         return covered, grids.heat_map(self._db, covered.case_docs)
 
-    def _only(self, filters: Filters, with_baseline: bool = False) -> Only:
-        baselines = (self._rivals.baseline, *BASELINE_NAMES) if filters.arm and with_baseline else ()
-        chosen = ((filters.arm, *baselines), (filters.model,), (filters.category,))
-        return Only(None, *(tuple(filter(None, values)) for values in chosen))
-
     def _find_anew(self, experiment: str, only: Only, threshold: float | None) -> Findings:
         applied = self._of_suite
         options = report_options(settled(applied.suite, {"threshold": threshold}, Reporting), only)
@@ -214,6 +212,10 @@ class Explorer:
         if self._applied is None:
             raise RejudgeError("This needs a suite. Judge the runs with: rejudge score SUITE PATH")
         return self._applied
+
+
+def _only(filters: Filters) -> Only:
+    return Only(None, *((value,) if value else () for value in (filters.arm, filters.model, filters.category)))
 
 
 def explorer_of(folder: Folder, suite: str | None) -> Explorer:

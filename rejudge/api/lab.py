@@ -113,6 +113,7 @@ class Lab:
         return replace(self._applied, suite=suite, judges=make_ready(suite)[:1])
 
     def _judge(self, applied: Applied, max_cost: float | None, dry_run: bool = False) -> Judged:
+        self.db.unstage("verdicts")
         client = Client(self.db.folder, Settings(max_cost))
         return judge_suite(self.db, applied, client, JudgeOptions(dry_run=dry_run, rivals=self._rivals))
 

@@ -16,10 +16,12 @@ class Evidence:
     answers: dict[str, str | None]
 
 
-def evidence_of(db: Database, problems: Sequence[dict[str, Any]]) -> Evidence:
+def evidence_of(db: Database, problems: Sequence[dict[str, Any]], runs: str = "live.subject") -> Evidence:
+    """`runs` may name a table in memory that has the same columns."""
     if not problems:
         return Evidence({}, {})
-    events = events_at(db, [(one["run_id"], seq) for one in problems for seq in [*one["evidence"][:MOST_CITED], 0]])
-    return Evidence(
-        events, dict(db.rows("SELECT run_id, final_text FROM cited_runs JOIN raw.readings USING (reading_id)"))
-    )
+    # No event is number 0, but asking for it brings in a run whose verdict cites nothing.
+    places = [(one["run_id"], seq) for one in problems for seq in (0, *one["evidence"][:MOST_CITED])]
+    events = events_at(db, places, runs)
+    answers = db.rows("SELECT run_id, final_text FROM cited_runs JOIN raw.readings USING (reading_id)")
+    return Evidence(events, dict(answers))

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from rejudge.metrics.search import with_excerpts
+from rejudge.metrics.search import SUBJECT, with_excerpts
 from rejudge.store.database import Database
 
 PAGE_ROWS = 25
@@ -49,7 +49,7 @@ def keep_listed(db: Database, of_suite: bool) -> None:
         verdicts = "(SELECT '' AS run_id, '' AS judge, '' AS status WHERE false)"
     db.keep(
         "listed",
-        f"""SELECT run_id, experiment, case_id, arm, trial, attempt, model, category, outcome, failure_code, turns,
+        f"""SELECT {SUBJECT}, experiment, case_id, arm, trial, attempt, model, category, outcome, failure_code, turns,
             cost_usd, ran_at, max(ran_at) OVER (PARTITION BY experiment) AS experiment_at,
             coalesce(passed, []) AS passed, coalesce(failed, []) AS failed, coalesce(unknown, []) AS unknown
         FROM {runs} LEFT JOIN (
@@ -85,7 +85,7 @@ def list_runs(db: Database, result: str | None, judge: str | None, case: str | N
         judge=judge,
         case=case,
     )
-    return RunPage(with_excerpts(db, rows, text) if text else rows, total)
+    return RunPage(with_excerpts(db, rows, text, "listed") if text else rows, total)
 
 
 def alike(db: Database, run_id: str) -> dict[str, str]:

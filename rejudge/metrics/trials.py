@@ -22,6 +22,7 @@ class Trial:
     commonest_error: str | None
     agreements: list[Agreement]
     """The edited judge's is the `current` one."""
+    stored_versions: set[str]
 
     @property
     def is_broken(self) -> bool:
@@ -34,4 +35,5 @@ def sum_up(db: Database, suite_id: str) -> Trial:
     )
     db.load("flipped", flipped := flips(db))
     moves = db.rows("SELECT old_status, new_status, count(*) FROM flipped GROUP BY ALL ORDER BY 3 DESC, 1, 2")
-    return Trial(runs, moves, flipped.slice(0, MOST_FLIPS), errors, commonest, calibrate(db, suite_id))
+    stored = {version for (version,) in db.rows("SELECT DISTINCT judge_version FROM earlier")}
+    return Trial(runs, moves, flipped.slice(0, MOST_FLIPS), errors, commonest, calibrate(db, suite_id), stored)

@@ -9,7 +9,7 @@ from rejudge.api import Store
 from rejudge.errors import RejudgeError
 from rejudge.metrics.run_view import RunView
 from rejudge.notebooks.page import Control, inline
-from rejudge.reports.html.elements import Node, badge, el
+from rejudge.reports.html.elements import Clipped, Node, badge, el, markup
 
 
 def label_controls(store: Store, view: RunView) -> Control:
@@ -28,8 +28,8 @@ def label_cells(view: RunView, controls: Control, labels: dict[str, str]) -> dic
     return {
         one["judge"]: el(
             "div.labelling",
+            badge(label, Clipped(f"labelled {label}", 30)) if (label := labels.get(one["judge"])) else None,
             [inline(control) for control in own],
-            badge(label, f"labelled {label}") if (label := labels.get(one["judge"])) else None,
         )
         for one, own in zip(view.verdicts, controls, strict=True)
     }
@@ -44,4 +44,4 @@ def _record(store: Store, run_id: str, judge: str, value: str) -> None:
         if value.strip():
             store.label(run_id, judge, value)
     except RejudgeError as error:
-        mo.status.toast("The label was not recorded", el("span", str(error))._mime_()[1], kind="danger")
+        mo.status.toast("The label was not recorded", markup(el("span", str(error))), kind="danger")

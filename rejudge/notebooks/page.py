@@ -14,7 +14,7 @@ from rejudge.errors import RejudgeError
 from rejudge.masking import masked, masker
 from rejudge.metrics.run_list import Filters
 from rejudge.notebooks import PAGES
-from rejudge.reports.html.elements import Element, Node, Raw, el, link, style_sheet
+from rejudge.reports.html.elements import Element, Node, Raw, el, link, style_sheet, with_code
 from rejudge.reports.text import one_line
 
 _FILTERS = tuple(field.name for field in fields(Filters))
@@ -98,10 +98,10 @@ class Page:
     def require(self, explorer: Explorer, suite: bool = True) -> None:
         """Stop the cell, saying what to do, unless there are runs, and a suite that has judged them."""
         if not explorer.values("experiment"):
-            advice = "Add some with `rejudge score SUITE PATH`, or try `rejudge demo`."
-            mo.stop(True, notice("No runs yet", f"There are none in {self.store.path}. {advice}"))
+            advice = with_code("Add some with `rejudge score SUITE PATH`, or try `rejudge demo`.")
+            mo.stop(True, notice("No runs yet", [f"There are none in {self.store.path}. ", advice]))
         if suite and explorer.suite is None:
-            advice = "Choose one above, or judge these runs with `rejudge score SUITE PATH`. "
+            advice = with_code("Choose one above, or judge these runs with `rejudge score SUITE PATH`. ")
             mo.stop(True, notice("This page needs a suite", [advice, link(self.link("runs"), "Browse the runs.")]))
 
 

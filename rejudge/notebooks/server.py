@@ -48,7 +48,9 @@ def serve(folder: Path, port: int, announce: Callable[[str], None]) -> None:
 
 def copy_pages(folder: Path) -> list[Path]:
     """Gives the new files. A copy that is there already may have been changed, so it stays."""
-    folder.mkdir(parents=True, exist_ok=True)
+    # marimo keeps a notebook's last outputs beside it, and they hold text from traces.
+    (folder / "__marimo__").mkdir(parents=True, exist_ok=True)
+    (folder / "__marimo__/.gitignore").write_text("*\n")
     lacking = [page for page in sorted(BUNDLED.glob("*.py")) if not (folder / page.name).exists()]
     return [shutil.copyfile(page, folder / page.name) for page in lacking]
 
@@ -56,6 +58,7 @@ def copy_pages(folder: Path) -> list[Path]:
 def edit(folder: Path, port: int, open_browser: bool) -> NoReturn:
     """Become marimo's editor, which has a token of its own."""
     flags = ["--host", HOST, "--token", "--skip-update-check", "--no-sandbox"]
+    flags += ["--config", "runtime.auto_instantiate=true"]
     flags += ["--port", str(port)] * bool(port) + ["--headless"] * (not open_browser)
     os.execv(sys.executable, [sys.executable, "-P", "-m", "marimo", "edit", *flags, str(folder.absolute())])
 

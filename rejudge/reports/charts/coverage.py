@@ -22,7 +22,7 @@ def heat_map(heat: HeatMap) -> Chart | None:
             "path:N",
             title="Doc",
             scale=in_order(heat.docs, padding=0.08),
-            axis=alt.Axis(labelAngle=-35, labelLimit=220),
+            axis=alt.Axis(labelAngle=-35, labelExpr="truncate(datum.label, 34, 'left')"),
         ),
         y=alt.Y("case_id:N", title="Case", scale=in_order(heat.cases, padding=0.14)),
     )

@@ -9,7 +9,7 @@ from rejudge.metrics.comparison import Delta
 from rejudge.metrics.report import Findings
 from rejudge.metrics.tallies import Tally
 from rejudge.metrics.trends import CASE_SCORE
-from rejudge.reports.charts.style import BLUE, GREY, INK, ORANGE, Chart, base, by_arm, in_order, label
+from rejudge.reports.charts.style import BLUE, GREY, INK, ORANGE, Chart, arm_order, base, by_arm, in_order, label
 from rejudge.reports.html.elements import MARKS
 from rejudge.reports.tables import signed
 from rejudge.wording import count
@@ -58,7 +58,7 @@ def judges(findings: Findings) -> list[Chart]:
 
 
 def _against_thresholds(findings: Findings, rows: list[dict[str, Any]], noun: str, axis: str, left_out: int) -> Chart:
-    arms = sorted({row["arm"] for row in rows}, key=lambda arm: (arm == findings.baseline, arm))
+    arms = arm_order((row["arm"] for row in rows), findings)
     chart = base(rows).encode(
         y=alt.Y("name:N", title=noun, scale=in_order((row["name"] for row in rows), padding=0.25)),
         yOffset=alt.YOffset("arm:N", scale=in_order(arms)),
@@ -66,7 +66,7 @@ def _against_thresholds(findings: Findings, rows: list[dict[str, Any]], noun: st
     x = alt.X("mean:Q", title=axis, scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(format="%", tickCount=5))
     if axis == _MEAN:
         x = alt.X("mean:Q", title=axis, scale=alt.Scale(zero=False, padding=16), axis=alt.Axis(tickCount=5))
-    arm = by_arm(arms, findings.baseline)
+    arm = by_arm(arms, findings)
     about = "With 95% intervals." + " An upright bar is a threshold." * any(row["needs"] is not None for row in rows)
     about += f" Left out: {count(left_out, f'more {noun.lower()}')}." * (left_out > 0)
     return alt.layer(
@@ -200,7 +200,7 @@ def quality_and_cost(findings: Findings) -> Chart | None:
     scale = alt.Scale(domain=[0, 1.2 * max(arm[unit] for arm in known) or 1])
     rows = rows.encode(x=alt.X("cost:Q", title=title, scale=scale, axis=alt.Axis(format=shape, tickCount=5)))
     y = alt.Y("score:Q", title="Score", scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(tickCount=5))
-    arm = by_arm([arm["arm"] for arm in known], findings.baseline)
+    arm = by_arm([arm["arm"] for arm in known], findings)
     lacking = findings.arms.num_rows - len(known)
     return alt.layer(
         rows.mark_rule(strokeWidth=2.5).encode(y="low:Q", y2="high:Q", color=arm["color"]),

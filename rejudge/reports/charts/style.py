@@ -7,6 +7,7 @@ from typing import Any
 import altair as alt
 
 from rejudge.masking import masked
+from rejudge.metrics.report import Findings
 from rejudge.reports.html.elements import Element, Raw, el
 from rejudge.reports.text import one_line
 
@@ -36,15 +37,19 @@ _CONFIG = {
         "gridOpacity": 0.2,
         "domainColor": GREY,
         "tickColor": GREY,
-        "labelLimit": 240,
+        "labelLimit": 300,
         "titlePadding": 12,
     },
-    "axisYDiscrete": {"minExtent": 130, "ticks": False, "labelPadding": 8},
+    "axisYDiscrete": {
+        "minExtent": 130,
+        "ticks": False,
+        "labelPadding": 8,
+        "labelExpr": "truncate(datum.label, 36, 'center')",
+    },
     "legend": {
         "orient": "top",
         "labelLimit": 220,
         "titleOrient": "left",
-        "columns": 4,
         "offset": 10,
         "symbolOpacity": 1,
         "titlePadding": 12,
@@ -77,11 +82,15 @@ def in_order(names: Iterable[str], **options: Any) -> alt.Scale:
     return alt.Scale(domain=list(dict.fromkeys(map(label, names))), **options)
 
 
-def by_arm(arms: Sequence[str], baseline: str | None) -> dict[str, Any]:
+def arm_order(arms: Iterable[str], findings: Findings) -> list[str]:
+    return sorted(set(arms), key=lambda arm: (arm == findings.baseline, arm not in findings.gated_arms, arm))
+
+
+def by_arm(arms: Iterable[str], findings: Findings, abreast: int = 3) -> dict[str, Any]:
     """The encodings `color` and `shape`. The baseline is a grey square."""
-    others = [arm for arm in arms if arm != baseline]
-    domain = [label(arm) for arm in (*others, *[baseline or ""] * (baseline in arms))]
-    legend = alt.Legend(title="Arm") if len(domain) > 1 else None
+    ordered = arm_order(arms, findings)
+    domain, others = list(map(label, ordered)), [arm for arm in ordered if arm != findings.baseline]
+    legend = alt.Legend(title="Arm", columns=abreast) if len(domain) > 1 else None
 
     def scale(choices: Sequence[str], of_baseline: str) -> alt.Scale:
         return alt.Scale(domain=domain, range=[*(choices[at % len(choices)] for at in range(len(others))), of_baseline])

@@ -6,7 +6,7 @@ from typing import Any
 import altair as alt
 
 from rejudge.metrics.trends import History
-from rejudge.reports.charts.style import INK, Chart, base, by_arm, in_order, label
+from rejudge.reports.charts.style import INK, Chart, arm_order, base, by_arm, in_order, label
 from rejudge.wording import count, some
 
 _OF_ARMS = {
@@ -52,17 +52,19 @@ def _over_time(
 ) -> Chart:
     names = [findings.experiment for findings in history.findings]
     known = [row for row in rows if row["value"] is not None]
-    arms = sorted({row["arm"] for row in rows})
+    arms = arm_order((row["arm"] for row in rows), history.findings[-1])
     slanted = len(names) * max(map(len, names)) > 48
     x = alt.X(
         "experiment:N",
         title="Experiment",
         scale=in_order(names, type="band"),
-        axis=alt.Axis(labelAngle=-40 * slanted, labelLimit=110),
+        axis=alt.Axis(labelAngle=-40 * slanted, labelExpr="truncate(datum.label, 20, 'center')"),
     )
     scale = alt.Scale(domain=[0, 1]) if is_share else alt.Scale()
-    y = alt.Y("value:Q", title=axis, scale=scale, axis=alt.Axis(format=shape, tickCount=5))
-    arm = by_arm(arms, history.findings[-1].baseline)
+    y = alt.Y(
+        "value:Q", title=axis, scale=scale, axis=alt.Axis(format=shape, tickCount=5) if known else alt.Axis(values=[])
+    )
+    arm = by_arm(arms, history.findings[-1], abreast=2)
     points = base(
         row
         | {

@@ -47,7 +47,7 @@ def tree(covered: Covered) -> Element:
     return section(
         "Docs",
         el("div.tree", _branch(docs, 0, covered.runs, len(docs) <= _OPEN_UP_TO)),
-        note(f"{more:,} less used files are left out. `rejudge coverage --list docs` lists all.") if more else None,
+        note(f"{more:,} less used files are left out: rejudge coverage --list docs") if more else None,
         about="Each file's fullest use, and the runs that used it.",
     )
 

@@ -14,8 +14,9 @@ from rejudge.reports import comparison
 from rejudge.reports.html import coverage as of_coverage
 from rejudge.reports.html import lab, runs, transcript
 from rejudge.reports.html.blocks import laid_out
-from rejudge.reports.html.elements import no_links, standalone
+from rejudge.reports.html.elements import no_links, note, standalone
 from rejudge.store.folder import Folder
+from rejudge.wording import some
 
 
 def report(findings: Findings, folder: Folder) -> str:
@@ -31,7 +32,8 @@ def run(view: RunView) -> str:
 
 
 def flips(table: pa.Table) -> str:
-    return standalone(lab.flips(table.slice(0, MOST_FLIPS), table.num_rows, no_links))
+    judges = note("Of ", some(dict.fromkeys(table["judge"].to_pylist())), ":") if table.num_rows else None
+    return standalone(judges, lab.flips(table.slice(0, MOST_FLIPS), table.num_rows, no_links))
 
 
 def moves(table: pa.Table, before: str, after: str) -> str:

@@ -106,8 +106,8 @@ def _escaped(text: str) -> str:
     return html.escape(inert(text)).replace("\n", "&#10;")
 
 
-def link(address: str | None, *children: Node) -> Element:
-    return el("a", *children, href=address) if address else el("span", *children)
+def link(address: str | None, *children: Node, target: str | None = None) -> Element:
+    return el("a", *children, href=address, target=target) if address else el("span", *children)
 
 
 def dim(*children: Node) -> Element:
@@ -121,11 +121,20 @@ def note(*children: Node) -> Element:
 def badge(status: str, text: Node = None) -> Element:
     """The mark says what the colour does, for those who cannot tell colours apart."""
     known = status in MARKS
-    return el(f"span.badge.{status if known else 'plain'}", f"{MARKS[status]} " if known else None, text or status)
+    return el(
+        f"span.badge.{status if known else 'plain'}",
+        f"{MARKS[status]}\N{NO-BREAK SPACE}" if known else None,
+        text or status,
+    )
 
 
-def section(title: Node, *children: Node, about: Node = None) -> Element:
-    return el("section", el("h2", title), note(about) if about else None, children)
+def with_code(sentence: str) -> Node:
+    """For a sentence of our own, with code between backticks."""
+    return [el("code", part) if at % 2 else part for at, part in enumerate(sentence.split("`"))]
+
+
+def section(title: Node, *children: Node, about: str | None = None) -> Element:
+    return el("section", el("h2", title), note(with_code(about)) if about else None, children)
 
 
 def table(header: Sequence[Node], rows: Iterable[Sequence[Node]], right: Collection[int] = ()) -> Element:

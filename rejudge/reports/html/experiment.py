@@ -10,7 +10,20 @@ from rejudge.reports import comparison, evidence, sections, tables
 from rejudge.reports.charts import scores
 from rejudge.reports.charts.style import drawn
 from rejudge.reports.html.blocks import laid_out
-from rejudge.reports.html.elements import Clipped, Element, Linker, Node, badge, dim, el, link, note, section, table
+from rejudge.reports.html.elements import (
+    Clipped,
+    Element,
+    Linker,
+    Node,
+    badge,
+    dim,
+    el,
+    link,
+    note,
+    section,
+    table,
+    with_code,
+)
 from rejudge.reports.html.runs import run_link
 from rejudge.wording import count
 
@@ -55,7 +68,6 @@ def _trial(run: dict[str, Any], linker: Linker) -> Element:
 
 
 def delta(findings: Findings) -> Element:
-    """The charts. Its words are in `sections`."""
     return el("div", map(drawn, scores.forests(findings)))
 
 
@@ -63,7 +75,9 @@ def compared(findings: Findings) -> Element:
     if findings.baseline is None:
         one_arm = "These runs have one arm. Run the cases with and without your skill or docs to compare them."
         unnamed = "No arm is named as a baseline is, such as `without`. Set `defaults: {baseline: ARM}` in the suite."
-        return el("div.banner.plain", el("b", "No Δ"), el("p", unnamed if findings.arms.num_rows > 1 else one_arm))
+        return el(
+            "div.banner.plain", el("b", "No Δ"), el("p", with_code(unnamed) if findings.arms.num_rows > 1 else one_arm)
+        )
     return el("div.banner.plain", laid_out(comparison.with_baseline(findings), heading="h3"))
 
 
@@ -81,14 +95,14 @@ def examples(findings: Findings, most: int) -> dict[str, list[Problem]]:
 def failures(findings: Findings, shown: dict[str, list[Problem]], cited: Evidence, linker: Linker) -> Element | None:
     if not shown:
         return None
-    more = len(evidence.problem_groups(findings)) - len(shown)
-    most = max(map(len, shown.values()))
-    return section(
-        "Evidence",
-        ([el("h3", title), [_failure(one, cited, linker) for one in group]] for title, group in shown.items()),
-        note(f"{count(more, 'more such list')} left out.") if more else None,
-        about=f"Open a run for its cited events and final answer. Runs after the first {most} of a judge are left out.",
-    )
+    groups, most = evidence.problem_groups(findings), max(map(len, shown.values()))
+    about = "Open a run for the events that its verdict cites, and its final answer."
+    about += f" Runs after the first {most} of a judge are left out." * any(len(one) > most for one in groups.values())
+    about += f" Also left out: {count(len(groups) - len(shown), 'more such list')}." * (len(groups) > len(shown))
+    lists: list[Node] = [
+        [el("h3", title), [_failure(one, cited, linker) for one in group]] for title, group in shown.items()
+    ]
+    return section("Evidence", lists, about=about)
 
 
 def _failure(problem: Problem, cited: Evidence, linker: Linker) -> Element:

@@ -21,7 +21,7 @@ from rejudge.reports.html.elements import (
 )
 from rejudge.wording import count, some
 
-_TARGETS_ABREAST = 6
+_TARGETS_ABREAST = 5
 
 
 def what_if(history: History, gates: Sequence[Gate], knob: Knob, linker: Linker) -> Element:
@@ -53,7 +53,9 @@ def experiments(history: History, linker: Linker) -> Element:
     for findings in reversed(history.findings):
         if changed := history.changes.get(findings.experiment):
             rows.append([dim(f"Judge changed: {some(changed)}"), *[None] * 6])
-        for at, arm in enumerate(sorted(findings.arms.to_pylist(), key=lambda arm: arm["arm"] == findings.baseline)):
+        for at, arm in enumerate(
+            sorted(findings.arms.to_pylist(), key=lambda arm: arm["arm"] not in findings.gated_arms)
+        ):
             rows.append(
                 [
                     None if at else _experiment(findings.experiment, linker),
@@ -75,7 +77,7 @@ def targets(rows: Sequence[dict[str, Any]]) -> Element | None:
     def cell(row: dict[str, Any], name: str) -> Node:
         value = row.get(name)
         if value is None or name in row["missing_metrics"]:
-            return dim(row["missing_metrics"].get(name, "not recorded").replace("_", " "))
+            return dim(row["missing_metrics"].get(name, "not recorded"))
         return Clipped(str(value).lower() if isinstance(value, bool) else str(value), 60)
 
     names = dict.fromkeys(
@@ -91,7 +93,9 @@ def targets(rows: Sequence[dict[str, Any]]) -> Element | None:
         for page in pages
     ]
     return (
-        section("Measurements by target", tables, about="Of each docs target's newest build in the store.")
+        section(
+            "Measurements by target", el("div.even", tables), about="Of each docs target's newest build in the store."
+        )
         if rows
         else None
     )

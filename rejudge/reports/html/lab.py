@@ -1,6 +1,6 @@
 """Flips, and judges' agreement with labels, as HTML."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -27,6 +27,8 @@ from rejudge.reports.html.transcript import value_of
 from rejudge.wording import count
 
 MOST_DISAGREEMENTS = 15
+_NEW_TAB = "_blank"
+"""So that a look at a run does not lose the edit."""
 
 
 def flips(shown: pa.Table, total: int, linker: Linker) -> Element:
@@ -34,11 +36,15 @@ def flips(shown: pa.Table, total: int, linker: Linker) -> Element:
         status, value, data, reason = (flip[f"{age}_{part}"] for part in ("status", "value", "data", "reason"))
         return [badge(status, value_of(status, value, data)), Clipped(reason or "", 300)]
 
+    found = shown.to_pylist()
+    several = len({one["judge"] for one in found}) > 1
     rows = [
-        [run_link(one, linker), one["judge"], verdict(one, "old"), verdict(one, "new")] for one in shown.to_pylist()
+        [run_link(one, linker, _NEW_TAB), *[one["judge"]] * several, verdict(one, "old"), verdict(one, "new")]
+        for one in found
     ]
+    header = ["Run", *["Judge"] * several, "Was", "Now"]
     more = note(f"The first {len(rows):,} of {count(total, 'flip')}.") if total > len(rows) else None
-    return el("div", table(["Run", "Judge", "Was", "Now"], rows) if rows else note("No verdict flipped."), more)
+    return el("div", table(header, rows) if rows else note("No verdict flipped."), more)
 
 
 def trial(tried: Trial, linker: Linker) -> Element:
@@ -57,7 +63,7 @@ def trial(tried: Trial, linker: Linker) -> Element:
             moves,
             el("div.tall", flips(tried.flips, total, linker)),
         ),
-        section("The edited judge, against your labels", agreement(tried.agreements, linker, "edited")),
+        section("The edited judge, against your labels", agreement(tried.agreements, linker, tried.stored_versions)),
     )
 
 
@@ -69,12 +75,18 @@ def price(calls: Forecast) -> str:
     return f"Make {number}: about ${least.cost_usd:,.4f}, at most ${most.most_usd:,.4f}"
 
 
-def agreement(agreements: Sequence[Agreement], linker: Linker, current: str = "current") -> Element:
-    """`current` is what to call the versions that are marked so."""
+def agreement(agreements: Sequence[Agreement], linker: Linker, stored: Collection[str] | None = None) -> Element:
+    """With the `stored` versions, the current one is an edit of those."""
+
+    def age(one: Agreement) -> str:
+        if one.current:
+            return "current" if stored is None else "edited"
+        return "stored" if one.judge_version in (stored or ()) else "earlier"
+
     rows = [
         [
             one.judge,
-            [el("code", one.judge_version[:8]), dim(f" {current if one.current else 'earlier'}")],
+            [el("code", one.judge_version[:8]), dim(f" {age(one)}")],
             f"{one.n:,}",
             figure(one.agreement, "{:.0%}", "no labels"),
             figure(one.kappa, "{:.2f}", "none" if one.n else "no labels"),
@@ -94,7 +106,7 @@ def _disagreements(one: Agreement, linker: Linker) -> Iterator[Node]:
     yield el("h3", f"{one.judge} disagrees with {count(len(one.disagreements), 'label')}")
     rows: list[list[Node]] = [
         [
-            link(linker("runs", run=row["run_id"]), row["case_id"]),
+            link(linker("runs", run=row["run_id"]), row["case_id"], target=_NEW_TAB),
             badge(row["label"]),
             [badge(row["verdict"]), Clipped(row["reason"] or "", 300)],
             Clipped(row["note"] or "", 300),

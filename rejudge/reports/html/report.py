@@ -41,10 +41,11 @@ def body(findings: Findings, folder: Folder, most_cases: int = MOST_CASES, most_
     return [
         experiment.gate(findings),
         laid_out(*answer),
-        experiment.delta(findings),
-        drawn(scores.quality_and_cost(findings)) if findings.arms.num_rows > 1 else None,
         experiment.thresholds(findings),
         experiment.grid(trials, no_links),
+        section("The arms compared", experiment.delta(findings), drawn(scores.quality_and_cost(findings)))
+        if findings.baseline
+        else None,
         experiment.failures(findings, examples, cited, no_links),
         section("Figures", laid_out(*sections.figures(findings), heading="h3")),
         laid_out(*sections.closing(findings)),

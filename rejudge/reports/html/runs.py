@@ -26,10 +26,10 @@ from rejudge.reports.text import one_line
 _MOST_BADGES = 4
 
 
-def run_link(run: Mapping[str, Any], linker: Linker) -> Node:
+def run_link(run: Mapping[str, Any], linker: Linker, target: str | None = None) -> Node:
     arm = f"{run['arm']}, " * (run["arm"] != "default")
     experiment = f", {run['experiment']}" if "experiment" in run else ""
-    name = link(linker("runs", run=run["run_id"]), Clipped(run["case_id"], 80))
+    name = link(linker("runs", run=run["run_id"]), Clipped(run["case_id"], 80), target=target)
     return [name, " ", dim(Clipped(f"{arm}trial {run['trial']}{experiment}", 120))]
 
 
@@ -55,7 +55,7 @@ def found(result: Found) -> Element:
 
 def _result(run: Mapping[str, Any]) -> Node:
     if run["outcome"] != "completed":
-        return badge("error", (run["failure_code"] or run["outcome"]).replace("_", " "))
+        return badge("error", Clipped(run["failure_code"] or run["outcome"], 40))
     named = [*(("fail", name) for name in run["failed"]), *(("missing", name) for name in run["unknown"])]
     return [
         [badge(status, Clipped(name, 40)) for status, name in named[:_MOST_BADGES]],

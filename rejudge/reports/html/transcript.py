@@ -8,7 +8,7 @@ from typing import Any
 
 from rejudge.masking import masked
 from rejudge.metrics.run_view import RunView
-from rejudge.reports.html.elements import Clipped, Element, Node, badge, dim, el, link, note, section, table
+from rejudge.reports.html.elements import Clipped, Element, Node, badge, dim, el, link, note, section
 from rejudge.reports.transcript import WORST_FIRST, facts, is_quiet, speaker
 from rejudge.wording import count
 
@@ -41,24 +41,19 @@ def heading(view: RunView, task: str | None = None) -> Element:
 
 
 def verdicts(view: RunView, labelling: Mapping[str, Node] | None = None) -> Element:
-    """`labelling` has, for each judge, the controls of one more column."""
+    """`labelling` has, for each judge, the controls to show beside its verdict."""
+
+    def verdict(one: Event) -> Element:
+        jumps: Node = [[" ", link(f"#{_anchor(view, seq)}", f"event {seq} ↓")] for seq in (one["evidence"] or ())[:12]]
+        name = [badge(one["status"], value_of(one["status"], one["value"], one["data"])), el("b", one["judge"])]
+        said = el("div", name, " ", Clipped(one["reason"] or "", 1200), jumps)
+        return el("div.verdict", said, (labelling or {}).get(one["judge"]))
+
     if not view.verdicts:
-        return section("Verdicts", about="No judge has judged this run. Run: rejudge score SUITE PATH")
-    rows: list[list[Node]] = [
-        [
-            badge(one["status"], value_of(one["status"], one["value"], one["data"])),
-            one["judge"],
-            [
-                Clipped(one["reason"] or "", 1200),
-                [[" ", link(f"#{_anchor(view, seq)}", f"↓{seq}")] for seq in (one["evidence"] or ())[:12]],
-            ],
-            *([labelling.get(one["judge"])] if labelling else []),
-        ]
-        for one in sorted(view.verdicts, key=lambda one: WORST_FIRST.index(one["status"]))
-    ]
-    return section(
-        "Verdicts", table(["Verdict", "Judge", "Reason and evidence", *["Your label"] * bool(labelling)], rows)
-    )
+        return section("Verdicts", about="No judge has judged this run. Judge it with `rejudge score SUITE PATH`.")
+    worst_first = sorted(view.verdicts, key=lambda one: WORST_FIRST.index(one["status"]))
+    about = "The buttons record your own verdict, which the judge lab compares judges with." if labelling else None
+    return section("Verdicts", map(verdict, worst_first), about=about)
 
 
 def value_of(status: str, value: float | None, data: str | None) -> Node:
@@ -137,7 +132,7 @@ class _Writer:
         return Clipped(text or "", self.most, as_line=False)
 
     def _said(self, event: Event, marks: Mapping[str, Node]) -> Node:
-        who: Node = [el("b", speaker(event, None).capitalize()), list(marks.values())]
+        who: Node = [el("b.speaker", speaker(event, None)), list(marks.values())]
         if event["kind"] == "thinking":
             summary = el("summary", who, dim(Clipped(event["text"] or "", 110)))
             return el("details", summary, el("div.prose-text.dim", self._text(event["text"])), open=bool(marks))

@@ -1,0 +1,184 @@
+"""The notebooks run as scripts, the HTML report, and what they are made from."""
+
+import re
+import runpy
+from html import unescape
+from html.parser import HTMLParser
+from pathlib import Path
+
+import marimo as mo
+import pytest
+
+import rejudge as api
+from rejudge.metrics.run_list import Filters
+from rejudge.metrics.trends import Knob
+from rejudge.notebooks import PAGES
+from rejudge.notebooks.server import BUNDLED
+from rejudge.reports.html.elements import Clipped, markup
+from tests import hostile
+from tests.conftest import rejudge, score, write
+from tests.traces import runs, stream
+
+SAYS_YES = {"name": "yes", "sql": "SELECT run_id, final_text = 'yes' AS value, last_seq - 1 AS evidence FROM runs"}
+
+
+class Parsed(HTMLParser):
+    def __init__(self, markup):
+        super().__init__()
+        self.tags, self.text, self.addresses = [], "", []
+        self.feed(markup)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.addresses += [value for name, value in attributes if name.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.text += data if self.lasttag != "style" else ""
+
+
+def page_text(name):
+    outputs, _ = runpy.run_path(str(BUNDLED / f"{name}.py"))["app"].run()
+    return Parsed("".join(mo.as_html(output).text for output in outputs if output is not None)).text
+
+
+def test_an_empty_store_then_a_run_with_no_suite_then_one_judged_run():
+    assert all("No runs yet" in page_text(name) for name in PAGES)
+    assert "No suite has judged" in page_text("starter")
+    write("out/only.jsonl", stream("s", says="no", cost=None))
+    rejudge("ingest", "out", status=0)
+    assert [name for name in PAGES if "needs a suite" not in page_text(name)] == ["coverage", "runs"]
+    score(SAYS_YES)
+    shown = {name: page_text(name) for name in (*PAGES, "starter")}
+    assert "0%, n = 1" in shown["thresholds"] and "0%, n = 1" in shown["starter"]
+    assert "one arm" in shown["delta"] and "Tokens per run" in shown["delta"]
+    assert "The runs record no such value" in shown["trends"]
+    assert "not recorded" in shown["runs"] and "no docs" in shown["coverage"] and "no labels" in shown["judge_lab"]
+
+
+def test_pages_of_runs_that_all_broke_off():
+    write("out/with/a.jsonl", stream("s", finished=False))
+    write("out/without/a.jsonl", stream("t", finished=False))
+    score(SAYS_YES, thresholds={"yes": {"min_pass_rate": 1}}, options=["--layout", "{arm}/{case}.jsonl"])
+    shown = {name: page_text(name) for name in PAGES}
+    assert "no value: no run completed" in shown["thresholds"] and "killed" in shown["thresholds"]
+    assert "No arm has both" in shown["delta"] and "no run completed" in shown["trends"]
+
+
+def test_the_cross_target_table(shared):
+    rejudge("score", shared / "agentdocs/recorded/dogfood")
+    measured = page_text("trends").partition("Measurements by target")[2]
+    assert all(target in measured for target in api.open().summary()["target"]) and "source_coverage_ratio" in measured
+
+
+def test_the_report_is_one_file_with_the_gate_first_and_says_what_it_left_out():
+    runs("out", **{f"case{number}": "yes" if number < 10 else f"no {number}" for number in range(130)})
+    score(SAYS_YES, thresholds={"yes": {"min_pass_rate": 0.5}})
+    rejudge("report", "--format", "html", "-o", "report.html", status=1)
+    page = Parsed(Path("report.html").read_text().partition("<body")[2])
+    assert "svg" in page.tags and "script" not in page.tags and page.addresses == []
+    said = ["FAIL", "10 of 130 passed", "8%, n = 130", "100 of 130 cases are shown", "after the first 15", "no 10"]
+    assert sorted(said, key=page.text.index) == said
+
+
+def test_hostile_text_stays_text_in_the_report_and_every_result():
+    hostile.project()
+    store = api.open()
+    suite = Path("eval.yaml")
+    suite.write_text(suite.read_text().replace("false AS", "true AS"))
+    report, run_id = store.report(), store.sql("SELECT min(run_id) FROM runs").item()
+    store.judge(suite)
+    store.label(run_id, hostile.JUDGE, "fail", note=hostile.TEXT)
+    results = (
+        report,
+        store.show(run_id),
+        store.search("bold"),
+        store.diff(suite),
+        store.calibrate(suite),
+        store.coverage(suite=suite),
+    )
+    for written in (report.render("html"), *(result._repr_html_() for result in results)):
+        page = Parsed(written)
+        hostile.assert_inert(page.text, written, page.tags, page.text[:200])
+        assert all(address.startswith("#event-") for address in page.addresses)
+
+
+@pytest.mark.parametrize("length", range(550, 600, 15))
+def test_a_key_is_masked_wherever_text_is_cut(length):
+    text = f"{'x' * length} {hostile.KEY} {'y' * 50}"
+    assert "sk-ant" not in markup([Clipped(text, 600), Clipped(text, 600, as_line=False)])
+
+
+def test_a_transcript_keeps_the_cited_steps_of_a_long_run():
+    with api.Recorder("out/long.jsonl") as run:
+        for number in range(1600):
+            run.message("assistant", f"step {number}.")
+    score({"name": "cites", "sql": "SELECT run_id, false AS value, 1590 AS evidence FROM runs"})
+    shown = api.open().show("long")._repr_html_()
+    [target] = Parsed(shown).addresses
+    assert "step 1588." in shown.partition(f'id="{target[1:]}"')[2][:300]
+    assert "step 1589." not in shown and re.search(r"10\d later steps left out", unescape(shown))
+
+
+def test_moved_thresholds_agree_with_reports_and_judge_changes_are_placed():
+    for night, answers in enumerate((["yes", "no", "no"], ["yes", "yes", "no"], ["yes"] * 3)):
+        for case, words in enumerate(answers):
+            write(
+                f"out/n{night}/{case}.jsonl", stream(f"{night}{case}", says=words, at=f"2027-01-0{night + 1}T00:00:00Z")
+            )
+        judge = SAYS_YES | {"sql": SAYS_YES["sql"] + " WHERE true" * (night > 0)}
+        score(judge, thresholds={"yes": {"min_pass_rate": 0.9}}, options=["--layout", "{experiment}/{case}.jsonl"])
+    store = api.open()
+    explorer = store.explorer("eval.yaml")
+    assert explorer.history(Filters()).changes == {"n0": ["yes"]}
+    assert [one.experiment for one in explorer.history(Filters("n1")).findings] == ["n0", "n1"]
+    moved = explorer.regated(Filters(), Knob("yes", "min_pass_rate", 0.9), 0.6)
+    assert [gate.decision for gate in moved] == ["fail", "pass", "pass"]
+    on_cases = explorer.regated(Filters(), Knob(None, "case_score", None), 1.0)
+    assert on_cases == [store.report(experiment=f"n{night}", threshold=1.0).gate for night in range(3)]
+
+
+def test_a_chosen_arm_keeps_its_baseline_only_for_a_difference():
+    for arm, words in (("new", "yes"), ("old", "no"), ("without", "no")):
+        runs(f"out/{arm}", a=words, b=words)
+    score(SAYS_YES, options=["--layout", "{arm}/{case}.jsonl"])
+    explorer = api.open().explorer("eval.yaml")
+    assert explorer.findings(Filters(arm="new")).arms["arm"].to_pylist() == ["new"]
+    deltas = explorer.findings(Filters(arm="new"), with_baseline=True).deltas.scores
+    assert {(one.arm, one.baseline, one.value) for one in deltas} == {("new", "without", 1)}
+
+
+def test_an_explorer_outlives_a_label_but_not_new_runs():
+    runs("out", a="yes")
+    score(SAYS_YES)
+    store = api.open()
+    first = store.explorer("eval.yaml")
+    store.label("a", "yes", "fail")
+    assert store.explorer("eval.yaml") is first and first.agreements(Filters())[0].agreement == 0
+    runs("out", b="no")
+    score(SAYS_YES)
+    assert store.explorer("eval.yaml").runs(Filters(), result="failed a judge").total == 1
+
+
+def test_the_labs_yaml_is_the_judge_that_was_tried():
+    runs("out", a="yes", b="no")
+    score({"name": "cheap", "builtin": "cost_budget", "arguments": {"max_cost_usd": 0.05}, "weight": 2})
+    store = api.open()
+    lab = store.explorer("eval.yaml").lab()
+    edited = lab.source("cheap").text.replace("$max_cost_usd", "($max_cost_usd * 10)")
+    tried = lab.trial("cheap", edited, Filters())
+    assert tried.moves == [("fail", "pass", 2)]
+    write("eval.yaml", "judges:\n" + lab.as_yaml("cheap", edited))
+    assert store.judge("eval.yaml", try_out=True).flips == tried.flips
+
+
+def test_the_lab_spends_nothing_unless_allowed(model):
+    server = model(lambda request: {"rationale": "scripted", "passed": "new" in request["system"] + request["text"]})
+    runs("out", a="yes", b="no")
+    score({"name": "tone", "feedback_type": "bool", "model": "claude-sonnet-4-5", "llm_rubric": "Old rubric"})
+    lab = api.open().explorer("eval.yaml").lab()
+    assert lab.trial("tone", "A new rubric", Filters()).errors == 2
+    calls = lab.forecast("tone", "A new rubric", Filters())
+    assert (calls.least.calls, len(server.requests)) == (2, 2)
+    assert lab.trial("tone", "A new rubric", Filters(), calls.most.most_usd).moves == [("fail", "pass", 2)]
+    write("eval.yaml", "judges:\n" + lab.as_yaml("tone", "A new rubric"))
+    assert api.open().judge("eval.yaml").model_calls == 0

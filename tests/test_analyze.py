@@ -16,6 +16,7 @@ from rejudge.authoring.suite_text import rendered, with_additions
 from tests.conftest import rejudge, verdicts, write
 from tests.model_server import Status
 from tests.projects import component_docs, design_docs, filled, general_docs, release_skills, skill, suite, tree
+from tests.traces import stream
 
 
 def analyze(*arguments, status=0):
@@ -90,6 +91,15 @@ def test_a_plugins_skill_with_a_sample_case_and_outside_needs():
     assert written["dataset"]["path"] == "tests/cases" and written["dataset"]["workspace"]["files"] == ["context"]
     for words in ("ticket: text [EXTERNAL: Jira]", "labels: a list", "reference.md", "context/log.txt"):
         assert words in written["dataset"]["schema"]
+
+
+def test_a_skill_fires_under_its_folders_name_too():
+    write(".claude/skills/folder/SKILL.md", "---\nname: fronted\ndescription: Tidies.\n---\nTidy.")
+    analyze()
+    write("eval/cases/fires/annotations.yaml", "should_trigger: true")
+    write("out/fires.jsonl", stream("s", calls=[("Skill", {"skill": "kit:folder"}, "ok")]))
+    rejudge("score", "eval.yaml", "out", "--no-llm")
+    assert verdicts("triggers") == {"fires": "pass"}
 
 
 def test_batch_mode():

@@ -87,7 +87,7 @@ class Chooser:
         fitting = among
         if request.skill:
             named = self._skills.matching(request.skill)
-            names = {one.rpartition(":")[2] for skill in named for one in (skill.name, skill.dir_name)}
+            names = {name for skill in named for name in skill.names}
             fitting = [one for one in among if (names or {request.skill}).intersection(one.skills)]
         elif request.wants_docs:
             fitting = [one for one in among if one.is_docs or (is_meant and len(among) == 1 and not one.skills)]

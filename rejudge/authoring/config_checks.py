@@ -135,7 +135,7 @@ def _check_skills(config: Config, root: Path, problems: Problems) -> None:
         else ["execution"]
     )
     for name in config.skills:
-        found = [root / one.folder for one in skills.all if name in (one.name.rpartition(":")[2], one.dir_name)]
+        found = [root / one.folder for one in skills.all if name in one.names]
         if not found:
             problems.warn(place, f"there is no skill '{name}' in {root}. The agent must have it from elsewhere.")
         elif not any(folder.is_relative_to(home.resolve()) for folder in found for home in homes):

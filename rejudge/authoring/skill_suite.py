@@ -246,16 +246,17 @@ class SkillMode:
         called = {"if": _CALLED} if has_triggers else {}
         work = _WORK + _FILES * bool(facts.written or facts.skill.may_use("Write", "Edit"))
         if has_triggers:
-            fired = _USED.format(value="list_contains(used, $skill) = (annotations ->> 'should_trigger')::BOOLEAN")
+            fired = _USED.format(value="list_has_any(used, $names) = (annotations ->> 'should_trigger')::BOOLEAN")
             only = {"if": "'should_trigger' in annotations", "arm": "with-only"}
-            yield {"name": "triggers", **only, "arguments": {"skill": name.rpartition(":")[2]}, "sql": fired}
+            yield {"name": "triggers", **only, "arguments": {"names": facts.skill.names}, "sql": fired}
         if facts.outputs:
             yield {"name": "wrote_outputs", **called, "check": _WROTE}
         if any(path.endswith((".json", ".yaml", ".yml")) for path in facts.written):
             yield {"name": "outputs_parse", **called, "check": _PARSES}
         if not facts.outputs:
             yield {"name": "answered", **called, "check": 'return bool(outputs["conversation"].strip())\n'}
-        if subs := facts.chain.calls.get(name):
+        direct = facts.chain.calls.get(name, ())
+        if subs := [alias for one in facts.chain.skills if one.name in direct for alias in one.names]:
             used = {"arguments": {"skills": subs}, "sql": _USED.format(value="list_has_any(used, $skills)")}
             yield {"name": "used_sub_skills", **called, "arm": "with-only", "weight": 0, **used}
         yield draft.MENTIONS

@@ -44,6 +44,11 @@ class Skill:
         return (self.repository.root / self.folder).name
 
     @property
+    def names(self) -> list[str]:
+        """Claude Code takes its frontmatter's name, but offers it to the model by its folder's."""
+        return list(dict.fromkeys((self.name.rpartition(":")[2], self.dir_name)))
+
+    @property
     def description(self) -> str:
         return " ".join(str(self.page.front.get("description") or next(self.page.sentences(), "")).split())
 
@@ -127,7 +132,7 @@ class Skills:
         self._root = root
         self._by_name: dict[str, list[Skill]] = {}
         for skill in self.all:
-            for name in {skill.name.rpartition(":")[2], skill.dir_name}:
+            for name in skill.names:
                 self._by_name.setdefault(name, []).append(skill)
 
     def called(self, name: str) -> list[Skill]:

@@ -17,15 +17,13 @@ import sys
 import threading
 import uuid
 from dataclasses import dataclass
-from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import mkdtemp
 
-ROOT = Path(__file__).resolve().parents[1]
-PROGRAMS = Path(os.environ.get("REJUDGE_TEST_AGENTS") or ROOT / ".venv/agents/node_modules/.bin")
-_NAMESPACE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
-_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+from tests.offline import NAMESPACE, PATH, ROOT, no_namespace, skip_unless_in_ci
+
+PROGRAMS = ROOT / ".venv/agents/node_modules/.bin"
 
 
 @dataclass
@@ -40,25 +38,15 @@ class Guarded:
         return json.loads(self.out)
 
 
-@cache
-def _absent():
-    if not (PROGRAMS / "claude").exists():
-        return "the agent CLIs are not installed: source .ci/tools/agents.sh"
-    if not shutil.which("unshare") or subprocess.run([*_NAMESPACE, "true"], env={"PATH": _PATH}).returncode:
-        return "no network namespace can be made here"
-    return None
-
-
 def guarded(script, *arguments, env=(), home=None):
-    import pytest
-
-    if why := _absent():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+    absent = None if (PROGRAMS / "claude").exists() else "the agent CLIs are not installed: source .ci/tools/agents.sh"
+    skip_unless_in_ci(absent or no_namespace())
     folder = Path(mkdtemp(prefix="guarded-", dir=Path.cwd().parent))
     (folder / "script.json").write_text(json.dumps(script))
     (home := Path(home or folder / "home")).joinpath("tmp").mkdir(parents=True, exist_ok=True)
     variables = {
-        "PATH": f"{_PATH}:{Path(shutil.which('node') or '/bin/node').parent}",
+        "PATH": f"{PATH}:{Path(shutil.which('node') or '/bin/node').parent}",
+        "PYTHONPATH": ROOT,
         "HOME": home,
         "TMPDIR": home / "tmp",
         "REJUDGE_STORE": os.environ["REJUDGE_STORE"],
@@ -69,7 +57,7 @@ def guarded(script, *arguments, env=(), home=None):
         "CLAUDE_CODE_MAX_RETRIES": "0",
         **dict(env),
     }
-    command = [*_NAMESPACE, sys.executable, "-P", __file__, folder, *map(str, arguments)]
+    command = [*NAMESPACE, sys.executable, "-P", "-m", "tests.agent_cli", folder, *map(str, arguments)]
     variables = {name: str(value) for name, value in variables.items() if value is not None}
     done = subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=240)
     assert "Traceback" not in done.stderr, done.stderr

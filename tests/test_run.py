@@ -30,8 +30,6 @@ COSTS = """mkdir -p output; echo '{"cost_usd": 0.3, "num_turns": 2}' > output/me
 def own_temp(tmp_path, monkeypatch):
     (temp := tmp_path / "temp").mkdir()
     monkeypatch.setenv("TMPDIR", str(temp))
-    for name in ("REJUDGE_CLAUDE", "REJUDGE_CODEX"):  # No mistake in a test may start the developer's own.
-        monkeypatch.setenv(name, str(tmp_path / "absent"))
     monkeypatch.setenv("NOTES", str(tmp_path))
     monkeypatch.setattr(tempfile, "tempdir", None)
     monkeypatch.setattr(schedule, "FIRST_WAIT_SECONDS", 0.01)

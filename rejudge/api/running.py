@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from rejudge.api.core import Core, PathLike, load, reported
@@ -109,7 +110,8 @@ class Running(Core):
         from rejudge.runner.experiment import Experiment
         from rejudge.runner.plan import make_plan
 
-        return Experiment(make_plan(suite, request, [self.path]), self._folder, client, tell)
+        hidden = [self.path] if isinstance(self.path, Path) else []
+        return Experiment(make_plan(suite, request, hidden), self._folder, client, tell)
 
     def _outlook(self, experiment: "Experiment", options: Mapping[str, Any]) -> "Outlook":
         """All that can go wrong before any money is spent does so here."""
@@ -149,6 +151,8 @@ def _settled(path: PathLike, given: Mapping[str, Any]) -> tuple[Suite, "Request"
     suite = load(path)
     own = {name: value for name, value in given.items() if name in Executing.__optional_keys__}
     options = settled(suite, {name: value for name, value in given.items() if name not in own}, Scoring)
+    if options["engine"] == "ray":
+        raise RejudgeError("`run` works on this machine. Only ingest, judge, score and rebuild take an engine.")
     request = request_of(options | own)
     if request.judge_model:
         suite = replace(

@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from rejudge.errors import suggest
 from rejudge.yaml_file import as_json
+
+if TYPE_CHECKING:
+    from jinja2 import Template
 
 _FIELD = re.compile(r"(?<!\$)\{([A-Za-z_][\w-]*)(\??)\}")
 
@@ -30,7 +34,17 @@ def text_of(value: Any) -> str:
 
 
 def _by_jinja(template: str, input: Any, steps: Mapping[str, Any]) -> str:
-    from jinja2 import StrictUndefined, TemplateError
+    from jinja2 import TemplateError
+
+    try:
+        return _compiled(template).render(input=input or {}, steps=steps).strip()
+    except (TemplateError, TypeError, ArithmeticError) as error:
+        raise ValueError(f"its prompt cannot be filled in: {error}.") from None
+
+
+@cache
+def _compiled(template: str) -> "Template":
+    from jinja2 import StrictUndefined
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
     class KeysFirst(ImmutableSandboxedEnvironment):
@@ -38,7 +52,4 @@ def _by_jinja(template: str, input: Any, steps: Mapping[str, Any]) -> str:
             """So that a field named `items` or `values` is that field, and no method."""
             return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
 
-    try:
-        return KeysFirst(undefined=StrictUndefined).from_string(template).render(input=input or {}, steps=steps).strip()
-    except (TemplateError, TypeError, ArithmeticError) as error:
-        raise ValueError(f"its prompt cannot be filled in: {error}.") from None
+    return KeysFirst(undefined=StrictUndefined).from_string(template)

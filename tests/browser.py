@@ -1,6 +1,5 @@
 """`rejudge ui` and headless Chromium, together in a network namespace that has only loopback."""
 
-import os
 import shlex
 import shutil
 import subprocess
@@ -9,15 +8,16 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from tests.offline import NAMESPACE, PATH, no_namespace
+
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 BUSY = ".marimo-output-stale, .marimo-output-loading, marimo-progress"
 
 
 def lacking():
     """What keeps the browser tests from running here, if anything."""
-    if absent := [name for name in ("chromium", "unshare", "nsenter", "ip") if not shutil.which(name)]:
-        return f"{absent[0]} is not installed"
-    return "no network namespace can be made" if subprocess.run(["unshare", "-rn", "true"]).returncode else None
+    absent = [name for name in ("chromium", "nsenter") if not shutil.which(name)]
+    return f"{absent[0]} is not installed" if absent else no_namespace()
 
 
 class Offline:
@@ -25,7 +25,7 @@ class Offline:
         from playwright.sync_api import sync_playwright
 
         self._stack, self._home = stack, home
-        holder = self._start(["unshare", "-rn", "sh", "-c", "ip link set lo up && echo up && exec cat"])
+        holder = self._start([*NAMESPACE, "sh", "-c", "echo up && exec cat"], env={"PATH": PATH})
         assert holder.stdout.readline() == "up\n"
         self.inside = ["nsenter", "-t", str(holder.pid), "-U", "-n", "--preserve-credentials"]
         launcher = home / "chromium"
@@ -42,7 +42,7 @@ class Offline:
 
     def python(self, *arguments, cwd, **variables):
         """Starts it inside, with a scrubbed environment."""
-        scrubbed = {"PATH": os.environ["PATH"], "HOME": str(self._home), "PYTHONUNBUFFERED": "1", **variables}
+        scrubbed = {"PATH": PATH, "HOME": str(self._home), "PYTHONUNBUFFERED": "1", **variables}
         return self._start([*self.inside, sys.executable, *map(str, arguments)], cwd=cwd, env=scrubbed)
 
     def ui(self, project, *options, **variables):

@@ -14,7 +14,8 @@ from rejudge.metrics.run_list import Filters
 from rejudge.metrics.trends import Knob
 from rejudge.notebooks import PAGES
 from rejudge.notebooks.server import BUNDLED
-from rejudge.reports.html.elements import Clipped, markup
+from rejudge.reports.html import experiment
+from rejudge.reports.html.elements import Clipped, markup, no_links
 from tests import hostile
 from tests.conftest import rejudge, score, write
 from tests.traces import runs, stream
@@ -145,6 +146,16 @@ def test_a_chosen_arm_keeps_its_baseline_only_for_a_difference():
     assert explorer.findings(Filters(arm="new")).arms["arm"].to_pylist() == ["new"]
     deltas = explorer.findings(Filters(arm="new"), with_baseline=True).deltas.scores
     assert {(one.arm, one.baseline, one.value) for one in deltas} == {("new", "without", 1)}
+
+
+def test_filters_that_leave_no_run_give_a_page():
+    runs("out/with", a="yes")
+    score(SAYS_YES, thresholds={"yes": {"min_pass_rate": 1}}, options=["--layout", "{arm}/{case}.jsonl"])
+    explorer, nothing = api.open().explorer("eval.yaml"), Filters(model="another")
+    findings = explorer.findings(nothing)
+    parts = (experiment.gate, experiment.thresholds, experiment.compared, experiment.delta, experiment.cost)
+    shown = markup([*(part(findings) for part in parts), experiment.grid(explorer.grid(findings), no_links)])
+    assert "INCONCLUSIVE" in shown and explorer.history(nothing).findings == explorer.runs(nothing).rows == []
 
 
 def test_an_explorer_outlives_a_label_but_not_new_runs():

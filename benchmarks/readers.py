@@ -5,16 +5,24 @@ usage: python benchmarks/readers.py FOLDER     (any folder of traces, with some 
 
 import io
 import sys
+import tempfile
 import time
 import zipfile
 from collections import defaultdict
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 
+from rejudge.digests import digest_of
+from rejudge.ingest.projection import Batch, TraceJob, project
 from rejudge.ingest.readers import ZIP_MARK, Reader, Trace, recognise
 from rejudge.ingest.records import Damage
-from rejudge.ingest.rows import add_event_rows, summary
+from rejudge.ingest.sources import Content
+from rejudge.store.folder import Folder
 
-REPEATS = 15
+REPEATS = 7
+LEAST_BYTES = 8 << 20
 
 
 def read(reader: Reader, files: list[bytes]) -> None:
@@ -22,15 +30,22 @@ def read(reader: Reader, files: list[bytes]) -> None:
         reader.read(Trace(data, {}, False, Damage()))
 
 
-def project(reader: Reader, files: list[bytes]) -> None:
-    """All that an ingest does with a format's own code: recognise, relate, read, and make rows."""
+def store(reader: Reader, files: list[bytes], batch: Batch) -> None:
+    """All that an ingest does with a trace's bytes."""
     for data in files:
-        trace = Trace(data, {}, False, Damage())
         if recognise(data) and reader.kin:
-            reader.kin(trace, "trace")
-        for session in reader.read(trace):
-            summary(session, trace.damage)
-            add_event_rows(defaultdict(list), "key", session)
+            reader.kin(Trace(data, {}, False, Damage()), "trace")
+    list(project(batch))
+
+
+def batch_of(reader: Reader, files: list[bytes], scratch: Path) -> Batch:
+    batch = Batch(Folder.locate(scratch / "store"), datetime.now())
+    batch.folder.prepare()
+    for data in files:
+        (path := scratch / digest_of(data)).write_bytes(data)
+        batch.new_blobs.append(content := Content("trace", path.name, len(data), str(path)))
+        batch.traces.append(TraceJob(path.name, reader.format, False, [content]))
+    return batch
 
 
 def unpacked_size(data: bytes) -> int:
@@ -39,25 +54,30 @@ def unpacked_size(data: bytes) -> int:
     return sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
 
 
-def main(folder: str) -> None:
+def cpu_seconds(work: Callable[[], None]) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def main(folder: Path, scratch: Path) -> None:
     traces: dict[Reader, list[bytes]] = defaultdict(list)
-    for path in sorted(Path(folder).rglob("*")):
+    for path in sorted(folder.rglob("*")):
         if path.is_file() and (reader := recognise(data := path.read_bytes())):
             traces[reader].append(data)
-    sizes = {reader.format: sum(map(unpacked_size, files)) for reader, files in traces.items()}
-    best: dict[tuple[str, str], float] = defaultdict(lambda: float("inf"))
-    for _ in range(REPEATS):
-        for reader, files in traces.items():
-            for work in (read, project):
-                began, key = time.process_time(), (reader.format, work.__name__)
-                work(reader, files)
-                best[key] = min(best[key], (time.process_time() - began) / sizes[reader.format])
-    print(f"{'format':16}{'MB':>6}{'read MB/s':>11}{'ratio':>7}{'to rows MB/s':>14}{'ratio':>7}")
-    for format, size in sorted(sizes.items()):
-        alone, whole = best[format, "read"], best[format, "project"]
-        ratios = alone / best["claude-stream", "read"], whole / best["claude-stream", "project"]
-        print(f"{format:16}{size / 1e6:6.1f}{1e-6 / alone:11.0f}{ratios[0]:7.1f}{1e-6 / whole:14.0f}{ratios[1]:7.1f}")
+    rates = {}
+    for reader, found in traces.items():
+        size = sum(map(unpacked_size, found))
+        copies = -(-LEAST_BYTES // size)
+        files = [data + b"\n" * copy for copy in range(copies) for data in found]
+        works = partial(read, reader, files), partial(store, reader, files, batch_of(reader, files, scratch))
+        rates[reader.format] = [size * copies / min(cpu_seconds(work) for _ in range(REPEATS)) for work in works]
+    print(f"{'format':16}{'read MB/s':>12}{'ratio':>7}{'stored MB/s':>12}{'ratio':>7}")
+    for format, own in sorted(rates.items()):
+        pairs = zip(own, rates["claude-stream"], strict=True)
+        print(f"{format:16}" + "".join(f"{rate / 1e6:12.0f}{yardstick / rate:7.1f}" for rate, yardstick in pairs))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1]), Path(scratch))

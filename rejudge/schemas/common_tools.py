@@ -82,8 +82,8 @@ def unwrapped(output: str) -> tuple[str, int | None]:
         footer = _GEMINI_FOOTER.search(output, max(header.end(), len(output) - 300))
         end = footer.start() if footer else len(output)
         return output[header.end() : end], _exit_code(output[end:])
-    first, _, rest = output.partition("\n")
-    return (output, None) if (code := _exit_code(first)) is None else (rest, code)
+    header = _EXIT_CODE.match(output)
+    return (output[header.end() + 1 :], int(header[1])) if header else (output, None)
 
 
 def looks_failed(tool: str, output: str) -> bool:

@@ -1,6 +1,7 @@
 """Which files a run's tool calls read, searched, listed or wrote."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
 
 from rejudge.ingest.access.paths import Project
 from rejudge.ingest.session import Call, Session
@@ -23,12 +24,13 @@ def file_accesses(
 
     project = Project(root, worktrees)
     cwd: str | None = project.root
+    folder = cache(partial(project.resolve, cwd=project.root))
     for call in calls:
-        start = project.resolve(call.cwd, project.root) if call.cwd else cwd
+        start = folder(call.cwd) if call.cwd else cwd
         rows = []
         for shaped in in_common_shape(call):
             if shaped.tool == "Bash":
-                here = project.resolve(shaped.cwd, project.root) if shaped.cwd else start
+                here = folder(shaped.cwd) if shaped.cwd else start
                 found, next_cwd = shell_accesses(shaped, project, here)
                 rows += found
                 if call.agent_id is None and shaped.cwd is None:

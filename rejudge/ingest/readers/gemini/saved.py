@@ -82,14 +82,15 @@ def _output(call: ToolCall) -> str:
 
 
 def _response(part: Any) -> Any:
-    for keys in (("functionResponse",), ("response",), ("output", "error")):
-        part = next((part[key] for key in keys if key in part), part) if isinstance(part, dict) else part
+    match part:
+        case {"functionResponse": {"response": {"output": said} | {"error": said} | said}}:
+            return said
     return part
 
 
 def _root(messages: list[Record], project_hash: str | None) -> str | None:
     """The file names its project only by the hash of its path, which some folder in it is likely to have."""
-    for path in islice(_paths(messages), 100 if project_hash else 0):
+    for path in filter(_ABSOLUTE.match, islice(_paths(messages), 100 if project_hash else 0)):
         for folder in (path[: end.start()] for end in _SEPARATOR.finditer(path)):
             if sha256(folder.encode()).hexdigest() == project_hash:
                 return folder

@@ -105,7 +105,7 @@ def _span(node: Node, span_id: str) -> Span:
         end = end or (start and start + timedelta(microseconds=node.duration))
     attributes = _plain(node.attributes or node.tags)
     code = node.status.code or node.status.status_code if isinstance(node.status, _Link) else node.status
-    failed = code == 2 or str(code or attributes.get("otel.status_code")).upper().endswith("ERROR")
+    failed = code in (2, "2") or str(code or attributes.get("otel.status_code")).upper().endswith("ERROR")
     failed = failed or "error.type" in attributes or attributes.get("error") is True
     events = [(it.name or it.event_name or "", _plain(it.attributes)) for it in node.events or node.span_events or ()]
     name = node.name or node.operationName or ""

@@ -162,6 +162,13 @@ def test_codex_the_turns_last_event_decides(events, end, code):
     assert session(f.codex_exec(*events, end=end)).failure_code == code
 
 
+def test_codex_a_subagent_that_starts_from_its_parents_history_adds_only_its_own_work():
+    history = *f.exec_command("a", "ls", "x"), f.counted(100, 0, 5)
+    child = f.rollout(*history, f.counted(130, 0, 6), id="c", start=9)
+    one = session(f.rollout(*history), {"subagents/c.jsonl": child})
+    assert (len(one.calls), one.tokens[:2]) == (1, (130, 6))
+
+
 def test_codex_a_resumed_thread_reuses_item_ids_and_another_thread_is_another_run():
     turn = f.codex_exec(*f.command("item_0", "ls", "x"))
     other = [{"type": "thread.started", "thread_id": "u"}, *turn[1:]]

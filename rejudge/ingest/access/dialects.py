@@ -94,7 +94,10 @@ def _shell(call: Call, given: dict[str, Any]) -> list[Call]:
     cwd = given.get("workdir") or given.get("dir_path") or given.get("directory") or given.get("cwd")
     base = call.cwd or ("." if call.tool in _FRESH_SHELLS else None)
     input = {"command": _as_bash(command, call.tool == "PowerShell")}
-    return [replace(call, tool="Bash", input=input, output=output, cwd=cwd if cwd and isinstance(cwd, str) else base), *edits]
+    return [
+        replace(call, tool="Bash", input=input, output=output, cwd=cwd if cwd and isinstance(cwd, str) else base),
+        *edits,
+    ]
 
 
 def _as_bash(command: str, is_powershell: bool) -> str:

@@ -115,7 +115,8 @@ def _call(item: _Item) -> tuple[str, Any, Any] | None:
 
 def _kin(trace: Trace, path: str) -> Kin:
     """The thread's rollout holds the same run, and more of it."""
-    return Kin((), tuple(f"thread {event.thread_id}" for event in trace.records(_DECODER) if event.thread_id)[:1])
+    thread = next((event.thread_id for event in trace.records(_DECODER) if event.thread_id), None)
+    return Kin((), (f"thread {thread}",) if thread else ())
 
 
 READER = Reader("codex-exec", 1, lambda record: record.get("type") in (*_STEPS, *_ITEMS), read, _kin)

@@ -97,7 +97,8 @@ _DECODER: RecordDecoder[_Line] = RecordDecoder(_Line)
 
 def read(trace: Trace) -> list[Session]:
     session = Session()
-    threads = [_Thread(session, path).lines(trace) for path in (None, *trace.companions)]
+    reported: set[Tokens] = set()
+    threads = [_Thread(session, path, reported).lines(trace) for path in (None, *trace.companions)]
     for thread, line in by_time(threads, lambda pair: pair[1].timestamp):
         thread.take(line)
     return [session.close()]
@@ -106,8 +107,10 @@ def read(trace: Trace) -> list[Session]:
 class _Thread:
     """The main agent's file, or a subagent's."""
 
-    def __init__(self, session: Session, companion: str | None) -> None:
+    def __init__(self, session: Session, companion: str | None, reported: set[Tokens]) -> None:
+        """`reported` gathers the main agent's totals, which a subagent that starts from its history repeats."""
         self._session = session
+        self._reported = reported
         self._companion = companion
         self._agent: str | None = None
         self._model: str | None = None
@@ -143,18 +146,21 @@ class _Thread:
     def _event(self, event: _Payload, at: datetime | None) -> None:
         session = self._session
         if event.type == "token_count":
-            if (
-                event.info
-                and event.info.total_token_usage
-                and (used := self._usage.advance(event.info.total_token_usage))
-            ):
-                session.add_reply(used, self._model, self._agent)
+            if event.info and event.info.total_token_usage:
+                self._count(event.info.total_token_usage)
         elif event.type in ("user_message", "agent_message"):
             self._message("user" if event.type == "user_message" else "assistant", text_in(event.message), "event", at)
         elif event.type not in _ECHOES:
             session.add_notice(event.type, True, self._agent, at)
             if event.type == "error" and self._agent is None:
                 session.failure_code = "api_error"
+
+    def _count(self, totals: Usage) -> None:
+        used = self._usage.advance(totals)
+        if self._agent is None:
+            self._reported.add(totals.tokens)
+        if used and not (self._agent and totals.tokens in self._reported):
+            self._session.add_reply(used, self._model, self._agent)
 
     def _item(self, item: _Payload, at: datetime | None) -> None:
         session, agent = self._session, self._agent

@@ -33,11 +33,14 @@ def require_inside():
     assert INSIDE and [name for _, name in socket.if_nameindex()] == ["lo"], "start these through test_offline.py"
 
 
-def pytest_inside(home, *arguments):
+def python_inside(home, *arguments):
     skip_unless_in_ci(no_namespace())
     variables = {"PATH": PATH, "HOME": str(home), "REJUDGE_TEST_OFFLINE": "1", "RAY_USAGE_STATS_ENABLED": "0"}
-    command = [*NAMESPACE, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={home}/tests"]
-    return subprocess.run([*command, *arguments], cwd=ROOT, env=variables, stdin=subprocess.DEVNULL).returncode
+    return subprocess.call([*NAMESPACE, sys.executable, *arguments], cwd=ROOT, env=variables, stdin=subprocess.DEVNULL)
+
+
+def pytest_inside(home, *arguments):
+    return python_inside(home, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={home}/tests", *arguments)
 
 
 if __name__ == "__main__":

@@ -38,6 +38,8 @@ def compact_if_due(folder: Folder, snapshot: Snapshot) -> Snapshot:
 def delete_replaced(folder: Folder, snapshot: Snapshot, at_once: bool = False) -> None:
     long_ago = snapshot.next_time() - READERS_FINISH_WITHIN
     folder.each(folder.delete, [path for path, when in snapshot.replaced.items() if at_once or when < long_ago])
+    if at_once:
+        folder.drop_old_versions(but={segment.path for segment in snapshot.every_segment()})
 
 
 def groups_to_merge(snapshot: Snapshot, small_bytes: int, merged_bytes: int) -> Iterator[list[Segment]]:

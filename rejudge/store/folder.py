@@ -5,7 +5,7 @@ import os
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -64,9 +64,9 @@ class Folder(ABC):
             home = nearest_holding(here, STORE_NAME) or nearest_holding(here, ".git") or here
             return LocalFolder(home / STORE_NAME)
         if is_url(place):
-            from rejudge.store.remote import RemoteFolder
+            from rejudge.store.s3 import folder_at
 
-            return RemoteFolder(place.rstrip("/"))
+            return folder_at(place)
         return LocalFolder(Path(place).expanduser().resolve())
 
     @property
@@ -120,6 +120,9 @@ class Folder(ABC):
     @abstractmethod
     def delete(self, name: str) -> None: ...
 
+    def drop_old_versions(self, but: Collection[str]) -> None:  # noqa: B027
+        """Where deleted files can be brought back, put an end to that."""
+
     @abstractmethod
     def in_use(self) -> AbstractContextManager[None]:
         """Tells `is_idle` of this command, which waits for no other."""
@@ -130,11 +133,15 @@ class Folder(ABC):
 
     def share_with(self, pool: Pool[Any, Any]) -> None:
         """Its workers are to read or write here."""
-        pool.expect_same(f"the store {self.path}", partial(getattr, self, "exists"))
+        pool.expect_same(f"the store {self.path}", partial(_exists, self.path))
 
     def each(self, operation: Callable[[Given], Made], items: Iterable[Given]) -> list[Made]:
         """In any order, and side by side where each has to wait for a server."""
         return list(map(operation, items))
+
+
+def _exists(place: Path | str) -> bool:
+    return Folder.locate(place).exists
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,20 @@
 
 import posixpath
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any
 
 from rejudge.errors import StoreError
 from rejudge.store.folder import MARK, MARK_TEXT, OWN_NAMES, Entry, Folder, Given, Made
-from rejudge.store.urls import REQUESTS_AT_ONCE, S3, file_system, modified, reaching, side_by_side
+from rejudge.store.urls import REQUESTS_AT_ONCE, file_system, modified, reaching, side_by_side
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 SEGMENTS = "segment://"
 _CREATE_TRIES = 6
-_CONTESTED = ("PreconditionFailed", "ConditionalRequestConflict")
 
 
 @dataclass(frozen=True)
@@ -49,13 +48,9 @@ class RemoteFolder(Folder):
         self._proved.add("conditional")
 
     def _refuses_a_second_mark(self) -> bool:
-        with reaching(self.path, "write to"):
-            try:
-                return not (self._put_if_absent(MARK, MARK_TEXT) and self._put_if_absent(MARK, MARK_TEXT))
-            except Exception as error:
-                if isinstance(error, NotImplementedError) or _code(error) == "NotImplemented":
-                    return False
-                raise
+        with reaching(self.path, "write to"), suppress(NotImplementedError):
+            return not (self._put_if_absent(MARK, MARK_TEXT) and self._put_if_absent(MARK, MARK_TEXT))
+        return False
 
     def names(self, subfolder: str, after: str = "") -> list[str]:
         return [posixpath.basename(entry.name) for entry in self.entries(subfolder, after)]
@@ -63,25 +58,15 @@ class RemoteFolder(Folder):
     def entries(self, subfolder: str, after: str = "") -> list[Entry]:
         place, found = self._at(subfolder).rstrip("/"), []
         with suppress(FileNotFoundError), reaching(self.path, "read"):
-            for one in self._s3_list(place, after) if self.path.startswith(S3) else self._system.ls(place, detail=True):
+            for one in self._list(place, after):
                 # A console's "create folder" leaves an empty file of the folder's own name.
                 if (path := one["name"].rstrip("/")) != place:
                     name = posixpath.join(subfolder, posixpath.basename(path))
                     found.append(Entry(name, one.get("size") or 0, modified(one) or time.time()))
         return found
 
-    def _s3_list(self, place: str, after: str) -> Iterator[dict[str, Any]]:
-        """fsspec can only list from the start, which for a long log is a request for each 1,000 commits."""
-        bucket, _, prefix = f"{place}/".partition("/")
-        asked = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "/"}
-        start = {"StartAfter": prefix + after} if after else {}
-        while True:
-            page = self._system.call_s3("list_objects_v2", **asked, **start)
-            for one in (*page.get("CommonPrefixes", ()), *page.get("Contents", ())):
-                yield one | {"name": f"{bucket}/{one.get('Key') or one['Prefix']}", "size": one.get("Size")}
-            if not page.get("IsTruncated"):
-                return
-            start = {"ContinuationToken": page["NextContinuationToken"]}
+    def _list(self, place: str, after: str) -> Iterable[dict[str, Any]]:
+        return list(self._system.ls(place, detail=True))
 
     def read(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
         with reaching(f"{self.path}/{name}", "read"):
@@ -123,10 +108,8 @@ class RemoteFolder(Folder):
     def _put_if_absent(self, name: str, data: bytes) -> bool:
         try:
             self._system.pipe_file(self._at(name), data, mode="create")
-        except OSError as error:
-            if isinstance(error, FileExistsError) or _code(error) in _CONTESTED:
-                return False
-            raise
+        except FileExistsError:
+            return False
         return True
 
     def sync(self, subfolder: str) -> None:
@@ -152,9 +135,3 @@ class RemoteFolder(Folder):
 
     def _at(self, name: str) -> str:
         return posixpath.join(file_system(self.path)[1], name)
-
-
-def _code(error: Exception) -> str | None:
-    """S3's name for an error. Servers differ in the details by which s3fs would tell."""
-    code: str | None = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
-    return code

@@ -7,11 +7,12 @@ so a second attempt doubles none.
 
 import logging
 import os
+import re
 import secrets
 import socket
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from importlib.metadata import version
@@ -24,6 +25,7 @@ from rejudge.workers.local import LocalPool
 from rejudge.workers.pool import Batch, Item, Lost, Pool, TimeLimit, no_limit
 
 RETRIES = 3
+CONNECT_SECONDS = 10
 TASKS_PER_CORE = 2
 """One runs and one waits, which is also what tells an autoscaler that more nodes would help."""
 _TOKEN = secrets.token_hex(32)
@@ -56,10 +58,15 @@ class Cluster(ExitStack):
             scratch = self.enter_context(TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True))
             options |= {"num_cpus": self._local_cores, "include_dashboard": False, "_temp_dir": scratch}
         self.enter_context(_environment(settings))
+        # Ray prints of a lost worker, which would spoil a report on standard output.
+        self.enter_context(redirect_stdout(sys.stderr))
         import ray
 
         self.callback(ray.shutdown)
         try:
+            # Ray itself would try a wrong address for many minutes.
+            if head := re.fullmatch(r"\[?([^/]+?)\]?:(\d+)", address or ""):
+                socket.create_connection((head[1], int(head[2])), CONNECT_SECONDS).close()
             ray.init(address or "local", **options)
         except Exception as error:  # Ray's errors have no common base here.
             which = f"reach the Ray cluster at {address} (RAY_ADDRESS)" if address else "start Ray"

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rejudge.recorder import Recorder
 
 __all__ = ["Recorder", "RejudgeError", "Report", "Run", "Store", "open"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `--help`, workers and the recorder do not wait for DuckDB.
 _HOMES = {"Store": "api", "Report": "api.results", "Run": "api.results", "Recorder": "recorder"}

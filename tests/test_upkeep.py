@@ -134,8 +134,8 @@ def test_an_exact_export_gives_back_the_folder():
 @pytest.mark.parametrize("format", ["original", "parquet", "jsonl", "atif"])
 def test_an_export_is_masked_unless_exact_and_stays_readable(format):
     cut_key = "-----BEGIN RSA PRIVATE KEY-----\nMIIEowIBAAKCAQEA"
-    calls = [("Write", {"content": cut_key, "api_key": "hunter2hunter2"}, f"key={KEY}")]
-    write("out/a/trace.jsonl", stream("a", says=KEY, calls=calls))
+    calls = [("Write", {"content": cut_key, "api_key": "hunter2hunter2"}, f"key={KEY}"), ("Deep", {"a": "?"}, "")]
+    write("out/a/trace.jsonl", stream("a", says=KEY, calls=calls).replace('"?"', "[" * 600 + "]" * 600))
     write("out/a/notes.txt", f"{cut_key}\n-----END RSA PRIVATE KEY-----\n{KEY}".encode("utf-16"))
     write("out/a/packed.bin", b"\0" + KEY.encode())
     score(SAID)

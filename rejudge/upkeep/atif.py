@@ -1,10 +1,10 @@
 """A stored run as a trajectory in Harbor's interchange format, ATIF."""
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rejudge.judges.record.stored import RunReader
+from rejudge.upkeep.masked_text import json_value
 
 VERSION = "ATIF-v1.7"
 _MESSAGE = ("seq", "agent_id", "timestamp", "message_id", "kind", "role", "text")
@@ -70,7 +70,7 @@ def _same_reply(before: dict[str, Any], event: dict[str, Any]) -> bool:
 
 
 def _add_call(step: dict[str, Any], call: dict[str, Any], agents: Mapping[str | None, Any]) -> None:
-    id, given = call["call_id"] or f"call-{call['seq']}", json.loads(call["input"])
+    id, given = call["call_id"] or f"call-{call['seq']}", json_value(call["input"])
     arguments = given if isinstance(given, dict) else {"input": given}
     step.setdefault("tool_calls", []).append(
         {"tool_call_id": id, "function_name": call["tool"], "arguments": arguments}

@@ -1,6 +1,5 @@
 """Writing runs out of the store: as the files that were ingested, as tables, or as ATIF trajectories."""
 
-import json
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -25,7 +24,7 @@ from rejudge.store.lookup import RunFinder
 from rejudge.store.views import PUBLIC_VIEWS
 from rejudge.upkeep.atif import trajectory
 from rejudge.upkeep.choosing import experiment_ids
-from rejudge.upkeep.masked_text import masked_batch, masked_file
+from rejudge.upkeep.masked_text import json_value, masked_batch, masked_file
 
 FORMATS = ("original", "parquet", "jsonl", "atif")
 _BATCH_ROWS = 8192
@@ -175,6 +174,6 @@ def _original_files(db: Editor) -> Iterator[tuple[str, str, str]]:
 
 def _json_lines(batch: pa.RecordBatch) -> bytes:
     def nested(row: dict[str, Any]) -> dict[str, Any]:
-        return row | {name: json.loads(row[name]) for name in _JSON_COLUMNS if row.get(name)}
+        return row | {name: json_value(row[name]) for name in _JSON_COLUMNS if row.get(name)}
 
     return "".join(f"{to_json(nested(row))}\n" for row in batch.to_pylist()).encode()

@@ -4,16 +4,29 @@ import codecs
 import io
 import json
 from collections.abc import Callable, Iterator
-from itertools import groupby
-from typing import BinaryIO
+from contextlib import suppress
+from itertools import chain, groupby
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from rejudge.masking import masked
 
 Mask = Callable[[str], str]
+_MOST_LEVELS = 100
 _BLOCK = 1 << 20
 _LONGEST_SECRET = 1 << 15
+
+
+def json_value(text: str) -> Any:
+    """Stored JSON as a value, or as text where it is nested more deeply than it could be written again."""
+    with suppress(RecursionError):
+        level = [value := json.loads(text)]
+        for _ in range(_MOST_LEVELS):
+            nested = (one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list))
+            if not (level := list(chain.from_iterable(nested))):
+                return value
+    return text
 
 
 def masked_value(text: str, mask: Mask) -> str:

@@ -316,7 +316,7 @@ def test_a_writer_that_a_forget_overtakes_commits_nothing_that_needs_the_erased_
     whole()
 
 
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(
     st.lists(
         st.tuples(

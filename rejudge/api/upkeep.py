@@ -9,7 +9,9 @@ from rejudge.api.core import Core, PathLike
 from rejudge.api.options import Ingesting
 from rejudge.errors import RejudgeError
 from rejudge.ingest.sources import ChangingError
+from rejudge.store.folder import is_url
 from rejudge.store.segments import OvertakenError
+from rejudge.workers import running_on
 
 if TYPE_CHECKING:
     from rejudge.ingest.pipeline import Ingested
@@ -35,6 +37,8 @@ class Upkeep(Core):
 
         if STDIN in (watched := [os.fspath(path) for path in paths]):
             raise RejudgeError("Standard input cannot be watched. Give a file or a folder.")
+        if any(map(is_url, watched)):
+            raise RejudgeError("A URL cannot be watched. Ingest it again when there are new runs.")
         for _ in changes(watched, str(self.path)):
             try:
                 yield self.ingest(*watched, suite=suite, **given)
@@ -55,11 +59,12 @@ class Upkeep(Core):
 
         return compact(self._folder)
 
-    def rebuild(self) -> "Rebuilt":
+    def rebuild(self, *, engine: str | None = None) -> "Rebuilt":
         """Read every stored trace again, and replace the tables that are made from them."""
         from rejudge.upkeep.rebuild import rebuild
 
-        return rebuild(self._folder)
+        with running_on(engine):
+            return rebuild(self._folder)
 
     def merge(self, *stores: PathLike, experiment: str | None = None) -> "Merged":
         """Add all that other stores hold. With `experiment`, the runs that they bring also form one of that name."""

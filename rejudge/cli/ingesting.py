@@ -13,11 +13,13 @@ from rejudge.cli import options
 @options.ingesting
 @click.option("--suite", metavar="SUITE", help="Make these runs that suite's, for `judge` and `report`.")
 @click.option("--watch", is_flag=True, help="Keep running, and store each run as its files come to rest.")
+@options.engine
 @options.store
 def ingest(paths: tuple[str, ...], store: str | None, watch: bool, **given: Any) -> None:
     """Store the runs under each PATH. Running it again adds only what is new.
 
-    PATH is a folder, a trace, a zip or tar archive, or - for standard input. Traces may be compressed.
+    PATH is a folder, a trace, a zip or tar archive, a URL of any of these, or - for standard input.
+    Traces may be compressed.
     """
     from rejudge.cli import console
 

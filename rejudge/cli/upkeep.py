@@ -51,14 +51,15 @@ def compact(store: str | None) -> None:
     done = rejudge.open(store).compact()
     _say(f"{count(done.files_before, 'file')}, {_size(done.bytes_before)} -> {done.files:,}, {_size(done.bytes)}.")
     if done.waiting_files:
-        _say(f"Another command has the store open, so {count(done.waiting_files, 'replaced file')} will go later.")
+        _say(f"Another command may have the store open, so {count(done.waiting_files, 'replaced file')} will go later.")
 
 
 @upkeep.command()
+@options.engine
 @options.store
-def rebuild(store: str | None) -> None:
+def rebuild(store: str | None, engine: str | None) -> None:
     """Make the events, tool calls and totals again from the stored traces."""
-    done = rejudge.open(store).rebuild()
+    done = rejudge.open(store).rebuild(engine=engine)
     mended = f", and replaced {count(done.damaged_files, 'damaged file')}" * bool(done.damaged_files)
     _say(f"Read {count(done.traces, 'trace')} again{mended}.")
 

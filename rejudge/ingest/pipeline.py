@@ -19,6 +19,7 @@ from rejudge.ingest.projection import Batch, Projected
 from rejudge.ingest.survey import SurveyedRun, content_of, survey
 from rejudge.progress import progress
 from rejudge.store.database import Database
+from rejudge.store.folder import is_url
 from rejudge.wording import count, some
 from rejudge.workers import Pool
 
@@ -52,7 +53,7 @@ class Ingested:
 
 
 def ingest(db: Database, paths: Paths, options: IngestOptions) -> Ingested:
-    with Unpacked() as unpacked:
+    with Unpacked(str(db.folder.path)) as unpacked:
         stored = db.rows("SELECT DISTINCT location FROM raw.experiments") if db.has_rows("experiments") else []
         known_places = {location for (location,) in stored}
         finder = Finder(str(db.folder.path), known_places, options.layout)
@@ -134,7 +135,7 @@ def _require_runs(paths: Paths, found: Sequence[FoundExperiment], any_run: bool)
         return
     unread = [_named(one, left) for one in found for left in one.left_out]
     raise RejudgeError(
-        f"No runs found in {some(os.path.abspath(path) for path in paths)}.\n"
+        f"No runs found in {some(str(path) if is_url(str(path)) else os.path.abspath(path) for path in paths)}.\n"
         + "".join(f"  {line}.\n" for line in unread[:10])
         + "rejudge looks for the traces of Claude Code, Codex, Gemini CLI, OpenCode, Harbor, Inspect and "
         "OpenTelemetry, for message lists and for its own events, in files named *.jsonl, *.ndjson, *.json, *.log, "
@@ -144,7 +145,8 @@ def _require_runs(paths: Paths, found: Sequence[FoundExperiment], any_run: bool)
 
 def _named(experiment: FoundExperiment, left_out: LeftOut) -> str:
     is_file = os.path.isfile(place := experiment.location)
-    return f"{place if is_file else os.path.normpath(os.path.join(place, left_out.path))} {left_out.cause}"
+    server, between, rest = (place if is_file else os.path.join(place, left_out.path)).rpartition("://")
+    return f"{server}{between}{os.path.normpath(rest)} {left_out.cause}"
 
 
 def _damage_warnings(runs: Sequence[SurveyedRun], readings: Mapping[str, list[dict[str, Any]]]) -> list[str]:

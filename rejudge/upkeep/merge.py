@@ -52,7 +52,7 @@ def merge(folder: Folder, paths: Sequence[str], experiment: str | None) -> Merge
 
 
 def _store_at(path: str) -> Folder:
-    for folder in (Folder.locate(path or "."), Folder.locate(f"{path}/{STORE_NAME}")):
+    for folder in map(Folder.locate, (path or ".", f"{path}/{STORE_NAME}")):
         if folder.exists:
             return folder
     raise RejudgeError(f"There is no store at {path}.")

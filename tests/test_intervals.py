@@ -70,3 +70,8 @@ def test_the_runs_of_one_batch_are_one_draw():
     score({"name": "j", "sql": "SELECT run_id, true AS value FROM runs"})
     [judge] = report("report")["judges"]
     assert (judge["n"], judge["mean"], judge["low"]) == (30, 1, pytest.approx(0.0546, abs=1e-4))
+
+
+def test_a_count_has_no_interval_below_zero():
+    found = Sample(((3, Cell.of(1, 1)), (1, Cell.of(1, 40))), Scale(1, 40, bounded=False)).interval()
+    assert (found.mean, found.low) == pytest.approx((10.75, 0))

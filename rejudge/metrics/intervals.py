@@ -96,6 +96,9 @@ class Sample:
             # No values on a scale vary more than coin tosses do. With one trial of each case, that says more.
             least, most = _wilson(arm.mean, arm.tosses, confidence)
             low, high = max(low, least), min(high, most)
+        elif self.scale.bottom >= 0:
+            # Such values are counts, costs or times.
+            low = max(low, -self.scale.bottom / self.scale.span)
         ends = (arm.mean, min(low, arm.mean), max(high, arm.mean))
         return Interval(*(self.scale.bottom + end * self.scale.span for end in ends))
 

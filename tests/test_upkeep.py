@@ -252,7 +252,7 @@ def test_a_forgotten_run_leaves_the_disk_and_neither_ingest_nor_merge_brings_it_
     assert report("report")["gate"]["decision"] == "pass"
     assert "already" in rejudge("store", "forget", gone, status=0).out
 
-    assert (again := score(SAID, POLITE)).status == 0 and "1 forgotten run" in again.err
+    assert (again := score(SAID, POLITE)).status == 0 and "1 forgotten trace" in again.err
     write("out/cases/a/stdout.log", stream("a", says="PRIVATE") + stream("a", says="and it went on"))
     assert score(SAID, POLITE).status == 0
     rejudge("store", "merge", "copy", status=0)
@@ -271,7 +271,7 @@ def test_runs_of_one_file_are_forgotten_together_or_not_at_all():
     assert "--with-shared" in rejudge("store", "forget", run_id("both"), status=2).err
     assert sql("SELECT count(*) FROM runs") == [(2,)]
     rejudge("store", "forget", run_id("both"), "--with-shared", status=0)
-    assert "1 forgotten run" in rejudge("ingest", "out", status=0).err
+    assert "1 forgotten trace" in rejudge("ingest", "out", status=0).err
     assert "forgotten" in score(SAID).err
     assert sql("FROM experiments") == [] and "PRIVATE" not in on_disk()
 

@@ -57,7 +57,7 @@ class Forgotten:
         return bool(self._sessions) and self._drop(surveyed, grew)
 
     def warnings(self) -> list[str]:
-        return [f"Passed over {count(self.runs, 'forgotten run')}."] * bool(self.runs)
+        return [f"Passed over {count(self.runs, 'forgotten trace')}."] * bool(self.runs)
 
     def _drop(self, surveyed: Sequence[Surveyed], is_forgotten: Callable[[FoundExperiment, SurveyedRun], bool]) -> bool:
         before = self.runs

@@ -36,7 +36,7 @@ class _Member(NamedTuple):
 
 
 class Unpacked(ExitStack):
-    def __init__(self, store: str = "") -> None:
+    def __init__(self, store: str) -> None:
         super().__init__()
         self._store = store
         self._scratch = ""

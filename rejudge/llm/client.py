@@ -104,7 +104,7 @@ class Client:
         alike: defaultdict[str, list[Question]] = defaultdict(list)
         for question in questions:
             alike[question.key].append(question)
-        stored, wanted, replies = {}, {}, self._records.replies(alike)
+        stored, wanted, replies = {}, {}, dict(self._records.replies(list(alike)))
         for key, (first, *others) in alike.items():
             if kept := replies[key]:
                 stored[key] = Reply(kept.value, cached=True)

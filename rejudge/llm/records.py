@@ -1,6 +1,6 @@
 """What the client keeps in the store: a file for each good reply, and one for each batch not yet collected."""
 
-from collections.abc import Collection
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -8,6 +8,8 @@ import msgspec
 from rejudge.errors import StoreError
 from rejudge.llm.calls import Usage
 from rejudge.store.folder import Folder, new_token
+
+_IN_HAND = 1000
 
 
 class StoredReply(msgspec.Struct):
@@ -51,8 +53,13 @@ class Records:
         except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
             return None
 
-    def replies(self, keys: Collection[str]) -> dict[str, StoredReply | None]:
-        return dict(zip(keys, self._folder.each(self.reply, keys), strict=True))
+    def keys(self) -> list[str]:
+        return [name.removesuffix(".json") for name in self._folder.names("replies") if name.endswith(".json")]
+
+    def replies(self, keys: Sequence[str]) -> Iterator[tuple[str, StoredReply | None]]:
+        for first in range(0, len(keys), _IN_HAND):
+            some = keys[first : first + _IN_HAND]
+            yield from zip(some, self._folder.each(self.reply, some), strict=True)
 
     def keep_reply(self, key: str, reply: StoredReply) -> StoredReply:
         """Gives the reply that stands, which is another process's if that one came first."""

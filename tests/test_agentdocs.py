@@ -98,23 +98,26 @@ def test_the_other_figures_are_the_peers_where_it_is_right(shared):
     assert sql("SELECT case_id FROM cases ORDER BY ALL") == [("orders",), ("search",)]
 
 
-def test_the_gate_follows_its_table_on_random_folders():
+def test_the_gate_follows_its_table_on_random_tasks():
     chance = random.Random(4)
-    seen = set()
-    for number in range(8):
-        cells = {}
+    right = {"experimentalIncompleteTasks": set(), "taskRegressions": set(), "inconclusiveTasks": set()}
+    for task in (f"t{number}" for number in range(30)):
+        rates = {}
         for group in (E, L, W):
             odds = (1, 3, 0.3) if group == E else (2, 1, 0.8)
-            cells[group] = chance.choices([False, True, None], odds, k=chance.randint(1, 3))
-            for seed, passed in enumerate(cells[group], 1):
-                extra = aborted("provider_api_error") if passed is None else {}
-                result("t", group, seed, bool(passed), f"f{number}", runId=str(number), **extra)
-        rates = {group: Fraction(sum(own), len(own)) for group, own in cells.items() if None not in own}
-        worse = E not in rates or any(rate > rates[E] for rate in rates.values())
-        status = 1 if worse else 0 if len(rates) == 3 else 3
-        assert rejudge("score", f"f{number}").status == status, cells
-        seen.add(status)
-    assert seen == {0, 1, 3}
+            trials = chance.choices([False, True, None], odds, k=chance.randint(1, 3))
+            for seed, passed in enumerate(trials, 1):
+                result(task, group, seed, bool(passed), **(aborted("provider_api_error") if passed is None else {}))
+            rates |= {} if None in trials else {group: Fraction(sum(trials), len(trials))}
+        right["experimentalIncompleteTasks"] |= set() if E in rates else {(task, None)}
+        for control in (L, W):
+            if not {E, control} <= rates.keys():
+                right["inconclusiveTasks"].add((task, control))
+            elif rates[control] > rates[E]:
+                right["taskRegressions"].add((task, control))
+    dual = report("score", "out")["dual_gate"]
+    assert all(right.values())
+    assert {name: {(one["task"], one.get("control")) for one in dual[name]} for name in right} == right
 
 
 def test_signals_estimates_and_reasons_for_what_is_absent():
@@ -166,11 +169,14 @@ def test_dry_runs_alone_do_not_advance():
     assert (row["planned_runs"], row["task_success_rate"]) == ("0", "")
 
 
-@pytest.mark.parametrize("text", ["", '{"task": "a", "pas', "[]", '{"passed": "perhaps"}', '{"task": "a"}'])
-def test_an_unreadable_result_is_named_and_keeps_the_gate_from_passing(text):
+def test_an_unreadable_result_is_named_and_keeps_the_gate_from_passing():
     tie()
-    write(f"out/eval-result-a-{E}-seed-2.json", text)
-    assert f"{E}-seed-2.json is not a readable AgentDocs result" in rejudge("score", "out", status=3).err
+    texts = dict(enumerate(["", '{"task": "a", "pas', "[]", '{"passed": "perhaps"}', '{"task": "a"}'], 2))
+    for seed, text in texts.items():
+        write(f"out/eval-result-a-{E}-seed-{seed}.json", text)
+    ran = rejudge("score", "out", "--format", "json", status=3)
+    assert f"{E}-seed-2.json is not a readable AgentDocs result" in ran.err
+    assert len(ran.json["left_out"]) == len(texts)
 
 
 def test_the_manifest_as_it_is_now_decides():

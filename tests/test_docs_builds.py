@@ -91,6 +91,25 @@ def test_builds_and_agent_runs_in_one_folder_are_two_experiments():
     assert "expect-top auth=Sign in" in rejudge("score", "out", "--experiment", "out-builds", status=1).out
 
 
+def test_a_summary_with_sorted_keys_is_still_gated():
+    summary("good")
+    path = summary("bad", repeatedBuild={"stable": False}, brokenLinks={"findings": ["a long finding"] * 500})
+    path.write_text(json.dumps(json.loads(path.read_text()), sort_keys=True))
+    assert "failed for bad" in rejudge("score", "out", status=1).out
+
+
+def test_what_a_build_leaves_unsaid_is_no_pass():
+    summary("good", ".dogfood/good/results/summary.json")
+    write(".dogfood/crashed/results/summary.json", "")
+    assert "crashed/results/summary.json is not a readable" in rejudge("score", ".dogfood", status=3).err
+    summary("untold", routing={"expected": 2})
+    summary("misrouted", assertions={"results": [{"kind": "expect-route", "passed": False}]})
+    assert report("score", "out")["gate"]["reasons"] == [
+        "expectations: failed for misrouted",
+        "expected_routes: unknown for untold",
+    ]
+
+
 def test_source_coverage():
     assert source_coverage(0, 0, 0) == (None, "warn", "scope_mismatch")
     assert source_coverage(0, 9, 0) == (0, "fail", None)

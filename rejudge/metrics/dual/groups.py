@@ -13,9 +13,10 @@ MEDIANS = (
     *("docsSchemaRepeatedTaxEstimate", "hotAdjustedInputTokensEstimate", "hotAdjustedTotalTokensEstimate"),
     *("retrievalPayloadTokenEstimate", "docsBytesReturned", "rawCorpusFilesLoaded"),
 )
-_MEDIANS = ", ".join(f"{name}: median({name}::DOUBLE) FILTER (completed)" for name in MEDIANS)
+# A FILTER on each of so many aggregates doubles the time of the whole query.
+_MEDIANS = ", ".join(f"{name}: median(if(completed, {name}::DOUBLE, NULL))" for name in MEDIANS)
 _RANGES = ", ".join(
-    f"{name}: {{min: min({name}) FILTER (completed), max: max({name}) FILTER (completed)}}"
+    f"{name}: {{min: min(if(completed, {name}, NULL)), max: max(if(completed, {name}, NULL))}}"
     for name in ("totalTokens", "turns", "durationMs")
 )
 _BOTH_LEVELS = "GROUP BY GROUPING SETS ((case_id, arm{0}), (arm{0}))"

@@ -128,6 +128,8 @@ class Build:
         for judge, noun, prefix in ((ROUTES, "expected route", "routing"), (EXPECTATIONS, "check", "expectations")):
             passed, failed = (int(self.values.get(f"{prefix}_{end}") or 0) for end in ("passed", "failed"))
             which = f": {some(self.missed[judge], 6)}" if self.missed.get(judge) else ""
+            if self.values.get(f"{prefix}_expected") and not passed + failed:
+                continue  # It does not say how they went, which is unknown and no pass.
             if passed + failed:
                 said = f"missed{which}" if failed else "met"
                 yield judge, not failed, f"{failed or passed} of {count(passed + failed, noun)} {said}"
@@ -137,11 +139,14 @@ class Build:
 
 def holds_builds(path: Path, any_name: bool = False) -> bool:
     """By a sign in its text, so that a damaged file is reported and not passed over."""
-    if not (_FILE_NAME.fullmatch(path.name) or (any_name and path.suffix in (".json", ".csv"))):
+    if not ((by_name := _FILE_NAME.fullmatch(path.name)) or (any_name and path.suffix in (".json", ".csv"))):
         return False
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            return bool((_HEADER if path.suffix == ".csv" else _SIGN).search(file.read(4096)))
+            # With its keys sorted, a summary has its findings before either sign.
+            sign, length = (_HEADER, 4096) if path.suffix == ".csv" else (_SIGN, 1 << 22 if by_name else 4096)
+            text = file.read(length)
+        return bool(sign.search(text)) or (not text and ".dogfood" in path.resolve().parts)
     except OSError:
         return False
 
@@ -187,11 +192,11 @@ def _summary(fields: Any) -> Build:
         if value is not None:
             _set(build, name, value if isinstance(value, str) else json.dumps(value), ".".join(path))
     _add_coverage(build, summary.source_coverage or _Coverage())
-    if summary.routing and summary.routing.results is not None:
-        _add_routing(build, summary.routing.results)
+    if (goals := summary.routing.results if summary.routing else None) is not None:
+        _add_routing(build, goals)
     _add_accuracy(build)
     if summary.assertions:
-        others = [one for one in summary.assertions.results if one.kind != "expect-route"]
+        others = [one for one in summary.assertions.results if one.kind != "expect-route" or not goals]
         missed = build.missed[EXPECTATIONS] = [f"{one.kind} {one.value}" for one in others if not one.passed]
         build.values |= {"expectations_passed": len(others) - len(missed), "expectations_failed": len(missed)}
     build.values["top_search_results"] = fields.get("topSearchResults")
@@ -245,6 +250,8 @@ def _add_routing(build: Build, goals: list[_Goal]) -> None:
 
 def _add_accuracy(build: Build) -> None:
     expected, passed = build.values.get("routing_expected"), build.values.get("routing_passed")
+    if expected is not None and (passed or 0) > expected:
+        raise ValueError(f"{build.target} has more routes passed than expected")
     if expected and passed is not None:
         build.values |= {"routing_accuracy": passed / expected, "routing_failed": expected - passed}
     if expected == 0:

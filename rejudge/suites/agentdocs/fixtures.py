@@ -84,9 +84,9 @@ def fixture_issues(folder: Path) -> list[str]:
 
 def _read(path: Path, shape: type[Shape], issues: list[str]) -> Shape | None:
     try:
-        return msgspec.convert(read_json(path), shape) if path.is_file() else None
+        return msgspec.convert(read_json(path), shape, strict=False) if path.is_file() else None
     except (RejudgeError, msgspec.ValidationError) as error:
-        issues.append(f"{path.name} cannot be read ({str(error).removeprefix(f'{path}:').strip(' .')})")
+        issues.append(f"{path.name} cannot be read ({str(error).replace(str(path), path.name).rstrip('.')})")
         return None
 
 

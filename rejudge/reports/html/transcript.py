@@ -31,9 +31,10 @@ class _Step:
 
 def heading(view: RunView, task: str | None = None) -> Element:
     run = view.run
+    arm = f"{run['arm']}, " * (run["arm"] != "default")
     return el(
         "header",
-        el("h1", run["case_id"], dim(f"  {run['arm']}, trial {run['trial']}, in {run['experiment']}")),
+        el("h1", run["case_id"], dim(f"  {arm}trial {run['trial']}, in {run['experiment']}")),
         el("p", " · ".join(facts(run)), dim(" · ", el("code", run["run_id"][:10], title=run["source_path"]))),
         el("p.prose-text", dim("Task: "), Clipped(task, 1500, as_line=False)) if task else None,
         note(f"{count(run['bad_lines'], 'line')} could not be read: {run['damage']}") if run["damage"] else None,
@@ -143,6 +144,8 @@ class _Writer:
     def _call(self, step: _Step, marks: Sequence[Node]) -> Iterator[Node]:
         call, result = step.event, step.result
         gist, arguments = _arguments(call["text"] or "")
+        if folder := (self.view.run["cwd"] or "").rstrip("/"):
+            gist = gist.replace(f"{folder}/", "")
         trouble = "denied" if call["denied"] else "error" if call["is_error"] else None if result else "no result"
         stray = dim("subagent  ") if call["agent_id"] and not step.depth else None
         summary = [

@@ -11,6 +11,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rejudge.authoring import rubric_rules
 from rejudge.authoring.rubric_rules import broken, mechanical
 from rejudge.authoring.suite_text import rendered, with_additions
 from tests.conftest import rejudge, verdicts, write
@@ -62,6 +63,11 @@ def test_the_chain_ends_five_levels_down_and_survives_a_cycle():
         ("1. `/other $ARGUMENTS`", True),
         ("Hand over to the other skill.", True),
         ("Follow ../other/SKILL.md.", True),
+        ("Suggest a title, then pass it to\n/other.", True),
+        ("## Related tickets\n\n- Polish: /other", True),
+        ("## When not to use\n\n- For a quick look, run /other.", False),
+        ("No `/other` was saved. This is the rule that /other keeps.", False),
+        ("Offer to invoke the `other` skill.", False),
         ("Its input is made by /other.", False),
         ("Tell the user to run /other next.", False),
         ("Look in /other/path, docs/other and https://x.example/other.", False),
@@ -172,7 +178,7 @@ def test_update_only_adds(newline, ending):
     release_skills()
     mine = (
         "\ufeff# Top.\nmodels:\n    judge: opus  # why\nexecution: {skill: launch-notes}\n"
-        "judges:\n- name: quality\n  prompt: |\n    Is it good?" + ending
+        "# About my judges.\njudges:\n- name: quality\n  score_range: [1, 5]\n  prompt: |\n    Is it good?" + ending
     ).replace("\n", newline)
     write("eval.yaml", mine)
     before = suite()
@@ -182,6 +188,55 @@ def test_update_only_adds(newline, ending):
     assert after["judges"] == before["judges"] and after["execution"] == before["execution"]
     assert after["models"] == {"judge": "opus", "skill": "sonnet"} and list(after["thresholds"]) == ["quality"]
     assert after["outputs"] and after["dataset"]["schema"]
+    assert "# About my judges.\njudges:" in Path("eval.yaml").read_text()
+
+
+def test_update_fills_a_suite_of_only_judges_and_gates_none_on_another_scale():
+    skill("one", "Answer.")
+    write("eval.yaml", "judges:\n- &yes {name: quality, check: return True}\n- {<<: *yes, name: answered}\n")
+    analyze("--skill", "one", "--update")
+    assert suite()["execution"]["skill"] == "one" and suite()["thresholds"] == {"answered": {"min_pass_rate": 0.8}}
+
+
+def test_what_the_user_wrote_in_the_memo_stays():
+    skill("one", "Answer.")
+    analyze()
+    own = ["# Why.", "owner: 'Zoë'  # ask first", "password: hunter2hunter2"]
+    text = Path("eval.md").read_text().replace("sources:", "\n".join([*own, "sources:"]))
+    write("eval.md", text.replace("<!-- to here -->", "My note.").replace("\n", "\r\n"))
+    for _ in range(2):
+        analyze("--update")
+    assert is_within([*own, "My note."], Path("eval.md").read_bytes().decode().split("\r\n"))
+    assert "fresh" in analyze().out
+    Path("eval.md").write_bytes(b"Zo\xeb")
+    assert "save it as UTF-8" in analyze(status=2).err and Path("eval.md").read_bytes() == b"Zo\xeb"
+
+
+def test_a_suite_in_its_skills_folder_is_no_part_of_the_skill():
+    write("skills/pdf/SKILL.md", "---\nname: PDF Forms\n---\nFill them in.")
+    analyze("--config", "skills/pdf/check.yaml")
+    assert suite("skills/pdf/check.yaml")["execution"]["skill"] == "pdf"
+    rejudge("generate", "skills/pdf/check.yaml", status=0)
+    assert "fresh" in analyze("--config", "skills/pdf/check.yaml").out
+
+
+def test_skills_of_one_name_get_a_suite_each():
+    for plugin in "ab":
+        skill("tidy", f"Tidy {plugin}.", f"{plugin}/skills")
+        analyze("--skill", f"{plugin}/skills/tidy")
+    assert [suite(one)["runner"]["plugin_dirs"] for one in ("eval.yaml", "eval/tidy/eval.yaml")] == [["a"], ["b"]]
+    assert "fresh" in analyze().out and "fresh" in analyze("--config", "eval/tidy/eval.yaml").out
+
+
+def test_a_model_sees_no_secret_and_no_ignored_file(model):
+    skill("one", "Sign in with ghp_" + "a1" * 18)
+    write(".gitignore", "*.local\n")
+    for name, text in (("input.yaml", "topic: otters"), (".env", "PIN=walrus"), ("db.local", "walrus")):
+        write(f"cases/a/{name}", text)
+    served = model(lambda request: filled(request["schema"]))
+    analyze()
+    [sent] = [request["text"] for request in served.requests]
+    assert "otters" in sent and "db.local" in sent and "walrus" not in sent and "a1a1" not in sent
 
 
 def is_within(lines, longer):
@@ -320,6 +375,12 @@ def test_mechanical_rules(rule, keeps, breaks):
     assert (check and (broken(check, keeps), broken(check, breaks))) == (keeps and (False, True))
 
 
+def test_a_models_regex_that_never_ends_is_dropped(monkeypatch):
+    monkeypatch.setattr(rubric_rules, "_MOST_SECONDS", 0.5)
+    short = {"rule": "Short", "pattern": r"\A(\w+ ?){1,50}\Z", "min": 1, "max": None}
+    assert not rubric_rules.tried([short | {"text_that_keeps_it": "a", "text_that_breaks_it": "!"}], ["a" * 60 + "!"])
+
+
 def test_a_rubric_suite_scores_in_both_layers(model):
     rules = "## Checklist\n\n- The subject is at most 30 characters\n- It says why the change was made\n\n"
     skill(
@@ -368,6 +429,7 @@ def test_a_rubric_suite_scores_in_both_layers(model):
     [
         ({}, (), "There are no docs or skills"),
         ({"eval.yaml": "a: [1"}, ("--update",), "eval.yaml:2: not valid YAML"),
+        ({"a.md": "x", "eval.yaml": "{}"}, ("--docs", "--update"), "Add by hand"),
         ({"eval.yaml": "- 1"}, (), "is not a suite"),
         ({"a.md": "x"}, ("--prompt", "none.md"), "There is no recipe"),
         ({"a.md": "x"}, ("--docs", "--skill", "x"), "not both"),

@@ -169,6 +169,21 @@ def test_the_strategy_from_traces():
     generate()
     inputs = sorted(str(suite(file)) for file in Path("eval/cases").glob("*/input.yaml"))
     assert len(inputs) == 2 and "'prompt': 'the kitchen drawer" in inputs[0] and "'raw_prompt': 'My shed" in inputs[1]
+    for number, room in enumerate(("attic", "cellar", "garage", "porch")):
+        asked_run(f"more{number}", f"/tidy {room}")
+    rejudge("ingest", "out", status=0)
+    for _ in range(2):
+        generate()
+        assert len(cases()) == 5
+
+
+def test_a_model_writes_no_hidden_file_and_none_outside_its_case(model):
+    skill("audit", "Read `.claude/settings.json`. Read `rules.yaml`.", front="argument-hint: <goal>")
+    rejudge("analyze", status=0)
+    served = model(lambda request: filled(request["schema"], material_suffix="/../../x", expected_mentions=[]))
+    generate()
+    files = {name.split("/", 3)[3] for name in tree() if name.startswith("eval/cases/")}
+    assert served.requests and files == {"input.yaml", "annotations.yaml", "rules.yaml", "files/material.x"}
 
 
 def test_a_skills_examples_and_triggers():

@@ -150,6 +150,8 @@ def test_what_would_stop_a_run_is_an_error():
     has(problems(), {("error", "eval.yaml:4"): "there is no 'gone'"})
     write("eval.yaml", start + "judges: [{name: j, builtin: tool_used, arguments: {tool: mcp__desk__file}}]")
     has(problems(), {("error", "eval.yaml:4"): "mcp__desk__file"})
+    write("cases/b/input.yaml", "other: 1")
+    has(problems(), {("error", "eval.yaml:4"): "mcp__desk__file", ("error", "cases/b/input.yaml:1"): "no prompt"})
 
 
 def test_the_other_dialects():

@@ -12,8 +12,7 @@ from rejudge.authoring.draft import Draft
 from rejudge.authoring.existing import Config
 from rejudge.authoring.memo import Memo, hashes, short_hash
 from rejudge.authoring.rubric_suite import CASES, SCHEMA, RubricMode
-from rejudge.authoring.suite_text import as_json_file, can_add_within, rendered, with_additions
-from rejudge.errors import RejudgeError
+from rejudge.authoring.suite_text import as_json_file, can_add_within, editable_text, rendered, with_additions
 from rejudge.schemas.suite import Judge
 
 _WITHIN = ("dataset.schema", "models.skill")
@@ -109,10 +108,7 @@ def _is_complete(mode: Mode, memo: Memo, files: list[Path]) -> bool:
 
 
 def _add_missing(config: Config, blocks: dict[str, Any], draft: Draft, update: bool, result: Analysis) -> None:
-    try:
-        text = config.path.read_bytes().decode()
-    except UnicodeDecodeError:
-        raise RejudgeError(f"{config.file.name} cannot be added to: save it as UTF-8.") from None
+    text = editable_text(config.path)
     additions = _missing(config, blocks)
     for block, key in (path.split(".") for path in _WITHIN):
         if key in blocks.get(block, ()) and can_add_within(text, block) and key not in config.get(block):
@@ -135,8 +131,10 @@ def _missing(config: Config, blocks: dict[str, Any]) -> dict[str, Any]:
     if config.skills or config.get("judges"):  # The name decides where its runs are looked for.
         missing.pop("name", None)
     if "judges" not in missing:
-        names = [judge.get("name") for judge in config.listed("judges") if isinstance(judge, dict)]
-        missing["thresholds"] = {name: one for name, one in missing.get("thresholds", {}).items() if name in names}
+        # A threshold is for a judge's scale, which its name does not tell.
+        theirs = [(one.get("name"), one.get("score_range")) for one in config.listed("judges") if isinstance(one, dict)]
+        alike = [one["name"] for one in blocks.get("judges", ()) if (one["name"], one.get("score_range")) in theirs]
+        missing["thresholds"] = {name: one for name, one in missing.get("thresholds", {}).items() if name in alike}
     return {key: value for key, value in missing.items() if value}
 
 

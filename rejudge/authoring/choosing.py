@@ -86,9 +86,9 @@ class Chooser:
         is_meant = request.config is not None or request.update
         fitting = among
         if request.skill:
-            named = self._skills.matching(request.skill)
-            names = {name for skill in named for name in skill.names}
-            fitting = [one for one in among if (names or {request.skill}).intersection(one.skills)]
+            fitting = [one for one in among if self._tests(one, request.skill)]
+            if is_meant and len(among) == 1 and not any(map(among[0].get, ("execution", "skill", "generation"))):
+                fitting = among  # It has only judges so far.
         elif request.wants_docs:
             fitting = [one for one in among if one.is_docs or (is_meant and len(among) == 1 and not one.skills)]
         if among and not fitting and is_meant:
@@ -101,13 +101,19 @@ class Chooser:
             raise RejudgeError(f"Give --config one of these suites: {some((one.file.name for one in fitting), 10)}.")
         return next(iter(fitting), None)
 
+    def _tests(self, config: Config, wanted: str) -> bool:
+        if not (texts := {skill.page.text for skill in self._skills.matching(wanted)}):
+            return wanted in config.skills
+        return any(skill.page.text in texts for skill in config.tested(self._skills))
+
     def _mode_of(self, config: Config) -> Mode:
         home = Home(self.repository.root, config.path)
         if self.request.wants_docs or config.is_docs:
             return self._docs_mode(home, config)
         wanted = self.request.skill or next(iter(config.skills), None)
-        if wanted and self._skills.matching(wanted):
-            return self._skill_mode(self._skills.find(wanted), home, config)
+        if wanted and (found := self._skills.matching(wanted)):
+            own = [skill for skill in config.tested(self._skills) if skill in found]
+            return self._skill_mode(own[0] if len(own) == 1 else self._skills.find(wanted), home, config)
         return OtherMode(config, home)
 
     def _skill(self) -> Skill:

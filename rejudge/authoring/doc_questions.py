@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import Any
 
 from rejudge.authoring.cases import NewCase, says
-from rejudge.authoring.docs_facts import DocsFacts, apis_in, components_in, is_generic, rules_in
+from rejudge.authoring.docs_facts import DocsFacts, apis_in, components_in, is_credits, is_generic, rules_in
 from rejudge.authoring.grounds import is_file_name
 from rejudge.authoring.pages import CODE_SPAN, Page, Section, plain, shortened
 
@@ -79,10 +80,12 @@ def _topics(page: Page, facts: DocsFacts) -> Iterator[NewCase]:
     headings = Counter(section.heading for section in page.sections)
     for section in page.sections[:_MOST_SECTIONS]:
         words = len(section.prose.split())
-        if not words or len(section.source.split()) < 6 or headings[section.heading] > 1:
+        if not words or len(section.source.split()) < 6 or headings[section.heading] > 1 or is_credits(section.heading):
             continue
         heading = re.sub(r"^[\d.]+ ", "", plain(section.heading)) if not is_generic(section.heading) else ""
         about = f"“{heading}” in “{page.title}”" if heading and heading != page.title else f"“{page.title}”"
+        if heading and page.title == PurePosixPath(page.path).stem:  # It has no title, and its name is the answer.
+            about = f"“{heading}”"
         terms = _central(section, about)
         is_question = heading.endswith("?") and len(heading.split()) > 4
         prompt = heading if is_question else f"What should I know about {about}?"
@@ -91,6 +94,7 @@ def _topics(page: Page, facts: DocsFacts) -> Iterator[NewCase]:
             not is_question,
             not terms or not facts.is_only_in(page, terms[0]),
             heading in ("", page.title),
+            9 * (not heading and page.title == PurePosixPath(page.path).stem),
             not 20 < words < 200,
             9 * (page.path in facts.templates),
             3 * (section.source.count("](") * 15 > words),

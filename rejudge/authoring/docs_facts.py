@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
 from rejudge.authoring.pages import CODE_SPAN, Page, Section, plain
-from rejudge.suites.repository import SKILL_FILE, Repository
+from rejudge.suites.repository import SKILL_FILE, Repository, doc_format
 
 Item = TypeVar("Item")
 
@@ -41,6 +41,7 @@ _VAGUE = re.compile(
     r"(?i)^(forget|worry|hesitate|need|have|know|want|be)\b|\b(this|these|it|them|that|above|below|here)\b"
 )
 _ARCHITECTURE = re.compile(r"(?i)architect|internals|life-?cycle|data-?flow|how.it.works|components|overview")
+_CREDITS = re.compile(r"(?i)\b(sponsors?|backers|licen[cs]e|code of conduct|acknowledge?ments?|credits|contributors)$")
 _GENERIC = re.compile(r"(?i)(overview|introduction|summary|see also|references?|examples?|(table of )?contents|usage)$")
 
 
@@ -56,6 +57,10 @@ def in_turn(groups: Sequence[Sequence[Item]]) -> list[Item]:
 def is_about_the_project(path: str) -> bool:
     """Or about its past, or only a way to other pages. Such a page is asked about last."""
     return bool(_ASIDE_PAGE.search(path))
+
+
+def is_credits(heading: str) -> bool:
+    return bool(_CREDITS.search(plain(heading)))
 
 
 def is_generic(heading: str) -> bool:
@@ -191,7 +196,7 @@ def apis_in(page: Page) -> Iterator[tuple[dict[str, str], Section]]:
     """A heading that is a name from the code, above an example that uses it."""
     for index, section in enumerate(page.sections):
         heading = plain(section.heading).replace("`", "")
-        if not (match := _API.fullmatch(heading)) or is_generic(heading):
+        if not (match := _API.fullmatch(heading)) or is_generic(heading) or doc_format(heading):
             continue
         name, whole = match[1].rstrip("."), _with_subsections(page.sections, index)
         is_code = match[2] or CODE_SPAN.match(section.heading) or re.search(r"[a-z][A-Z]|\w[._](?!js)[a-z]", name)

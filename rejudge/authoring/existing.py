@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rejudge.authoring.pages import slug
+from rejudge.authoring.skills import Skill, Skills
 from rejudge.errors import RejudgeError
 from rejudge.suites.project import Project
 from rejudge.suites.repository import Repository
@@ -47,6 +48,13 @@ class Config:
         steps = [step.get("skill") for step in self.listed("execution", "steps") if isinstance(step, dict)]
         names = [self.get("execution", "skill") or self.get("skill"), *steps]
         return [str(name).rpartition(":")[2] for name in names if name]
+
+    def tested(self, skills: Skills) -> list[Skill]:
+        """Of several skills with the name that it gives, those that its agent is given."""
+        alike = [skill for name in self.skills for skill in skills.called(name)]
+        named = [*self.listed("runner", "plugin_dirs"), *self.listed("runner", "skill_dirs")] or [".claude/skills"]
+        homes = {home.resolve() for name in named if (home := self.file_named(str(name)))}
+        return [one for one in alike if homes.intersection((one.repository.root / one.page.path).parents)] or alike
 
     @property
     def is_docs(self) -> bool:

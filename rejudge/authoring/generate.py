@@ -61,8 +61,8 @@ def generate(db: Database, suite: Suite, advisor: Advisor, asked: Asked) -> Gene
         result.plan = [f"a regression case from the run {asked.from_run}"]
         run_cases.regression_case(db, job, asked.from_run)
     elif job.generation.strategy == "from-traces" and not asked.fill_gaps:
-        wanted = asked.count or USUAL_CALLS
-        result.plan = [f"{count(wanted, 'case')} from stored runs"]
+        wanted = asked.count or USUAL_CALLS - sum("from_run" in case.annotations for case in intake.cases.values())
+        result.plan = [f"{count(wanted, 'case')} from stored runs"] * (wanted > 0)
         if job.take(run_cases.requests(db, job), wanted, {}) < wanted:
             job.notes.append(f"{db.folder.path} has no more runs that record a new request. Add some with `ingest`.")
     elif asked.fill_gaps or job.generation.seeds:
@@ -94,6 +94,8 @@ def _job(suite: Suite, advisor: Advisor) -> Job:
     generation = generation_of(config.file.value, problems)
     if config.dataset is None:
         problems.error(["dataset"], "the suite has no folder for cases. Add `dataset: {path: cases}`.")
+    elif config.dataset.is_file():
+        problems.error(["dataset", "path"], "cases are written as folders, so this should be a folder, not a file.")
     problems.raise_errors()
     assert generation is not None and config.dataset is not None
     advisor.wanted = advisor.wanted or config.get("models", "judge")

@@ -142,4 +142,4 @@ def slug(text: str, most_words: int = 5, joiner: str = "-") -> str:
 
 
 def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else text[:most].rsplit(None, 1)[0] + " ..."
+    return text if len(text) <= most else "".join(text[:most].rsplit(None, 1)[:1]) + " ..."

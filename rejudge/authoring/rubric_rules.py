@@ -1,10 +1,15 @@
 """Rules that a parser can check. Each is a regex, with how often it may match."""
 
 import re
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from rejudge.workers import Lost, new_pool
+
 Rule = dict[str, Any]
+_MOST_SECONDS = 5.0
 
 _QUOTED = re.compile(r"`([^`]+)`|\"([^\"]+)\"|“([^”]+)”|(?<!\w)'([^']+)'(?!\w)")
 _NUMBERS = {"one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "ten": 10}
@@ -35,6 +40,26 @@ _COUNTED = {"word": r"\S+", "char": r"(?s).", "line": r"(?m)^.*\S", "sent": r"[.
 def broken(rule: Rule, text: str) -> bool:
     found = len(re.findall(rule["pattern"], text))
     return not rule.get("min", 0) <= found <= rule.get("max", found)
+
+
+def tried(proposals: list[dict[str, Any]], texts: list[str]) -> dict[str, Rule]:
+    """A model's regexes that work, by their rule. They are tried in another process, since one may never finish."""
+    with new_pool(_if_it_works, 1) as pool:
+        pool.submit((proposed, texts) for proposed in proposals)
+        results = pool.results(lambda *_: _MOST_SECONDS)
+        return {proposed["rule"]: rule for (proposed, _), rule in results if not isinstance(rule, Lost)}
+
+
+def _if_it_works(trial: tuple[dict[str, Any], list[str]]) -> Iterator[Rule]:
+    """It must tell the model's own two examples apart, and get through the cases' texts."""
+    proposed, texts = trial
+    rule = {key: proposed[key] for key in ("pattern", "min", "max") if proposed[key] is not None}
+    with suppress(re.error, OverflowError, RecursionError, Warning), warnings.catch_warnings(action="error"):
+        found = [
+            broken(rule, text) for text in (proposed["text_that_breaks_it"], proposed["text_that_keeps_it"], *texts)
+        ]
+        if found[:2] == [True, False]:
+            yield rule
 
 
 def mechanical(text: str) -> Rule | None:

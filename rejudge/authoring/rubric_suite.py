@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from rejudge.authoring.advisor import FLAG, TEXT, Advisor, many, prompt, quoted,
 from rejudge.authoring.draft import Draft, Home
 from rejudge.authoring.grounds import Grounds
 from rejudge.authoring.pages import Page, plain, slug
-from rejudge.authoring.rubric_rules import Rule, broken, mechanical
+from rejudge.authoring.rubric_rules import Rule, broken, mechanical, tried
 from rejudge.authoring.skill_facts import checklist
 from rejudge.authoring.skills import Skill
 from rejudge.errors import RejudgeError
@@ -21,7 +20,7 @@ from rejudge.yaml_file import as_json
 KIND = "rubric-eval"
 CASES, SCHEMA = "cases.json", "rubric.schema.json"
 _MOST_RULES = 25
-_HAS_TEXT: Rule = {"says": "There is a text to review.", "pattern": r"\A(?!TODO_)\s*\S", "min": 1}
+_HAS_TEXT: Rule = {"says": "There is a text to review.", "pattern": r"\S", "min": 1}
 _FILLER = r"\b(an?|the|it|its|is|are|be|has|have|of|to|in|on|must|should|shall|that|and|or|with|do|does)\b"
 _GOOD, _BAD = r"good|correct|valid|right|after|do|✅|✓", r"bad|incorrect|invalid|wrong|before|don't|poor|❌|✗"
 _LABEL = re.compile(rf"(?i)[\s>*_#/-]*(?:({_BAD})|{_GOOD})(?: examples?)?[*_]*(?:\s*[:(—-][*_]*|$|(?<=\W)\s)\s*(.*)")
@@ -42,8 +41,9 @@ _REPLY = record(
 )
 _CHECK = """\
 import re
-import warnings
 key, text = outputs["annotations"], "\\n".join(map(str, outputs["input"].values()))
+if text.startswith("TODO_"):
+    return False, "its text is a placeholder: write a real one in cases.json"
 counts = {name: (len(re.findall(rule["pattern"], text)), rule) for name, rule in arguments["rules"].items()}
 found = [name for name, (n, rule) in counts.items() if not rule.get("min", 0) <= n <= rule.get("max", n)]
 said = f"it breaks {', '.join(found) or 'no rule'}"
@@ -72,7 +72,9 @@ class RubricMode:
         grounds = Grounds(self.skill.repository, page.text)
         reply = advisor.ask(prompt("rubric"), material + quoted([page]), _REPLY) or {}
         advice = {key: grounds.kept(reply.get(key, [])) for key in _REPLY["properties"]}
-        checks = {one["rule"]: check for one in advice["mechanical"] if (check := _tried(one))} | checks
+        examples = [{"id": "example", "text": text, "passes": good, "breaks": []} for text, good in _examples(page)]
+        examples += advice["cases"]
+        checks = tried(advice["mechanical"], [str(one["text"]) for one in examples]) | checks
         rules = {"has_text": _HAS_TEXT} | {name: {"says": text, **checks[text]} for name, text in _named(list(checks))}
         semantic = {slug(one["name"], joiner="_") or "rule": one["rule"] for one in advice["semantic"]}
         semantic = semantic or dict(_named([text for text in listed if text not in checks]))
@@ -83,8 +85,7 @@ class RubricMode:
         verdicts = {name: {**FLAG, "description": f"True if it keeps this: {text}"} for name, text in semantic.items()}
         overall = {**FLAG, "description": "True only if it keeps every rule of the skill"}
         schema = record(reasons=TEXT, **({"rules": record(**verdicts)} if verdicts else {}), overall_pass=overall)
-        examples = [{"id": "example", "text": text, "passes": good, "breaks": []} for text, good in _examples(page)]
-        cases = list(_cases([*examples, *advice["cases"]], rules, semantic))
+        cases = list(_cases(examples, rules, semantic))
         unfilled = any(case["text"].startswith("TODO_") for case in cases)
         skill_path = os.path.relpath(self.home.root / page.path, self.home.config.parent)
         return Draft(
@@ -119,17 +120,6 @@ def _named(rules: list[str]) -> Iterator[tuple[str, str]]:
         name += f"_{number}" * (name in taken)
         taken.add(name)
         yield name, text
-
-
-def _tried(proposed: dict[str, Any]) -> Rule | None:
-    """A model's regex stands only if it tells the model's own two examples apart."""
-    rule = {key: proposed[key] for key in ("pattern", "min", "max") if proposed[key] is not None}
-    try:
-        with warnings.catch_warnings(action="error"):
-            works = broken(rule, proposed["text_that_breaks_it"]) and not broken(rule, proposed["text_that_keeps_it"])
-    except (re.error, OverflowError, Warning):
-        return None
-    return rule if works else None
 
 
 def _examples(page: Page) -> Iterator[tuple[str, bool]]:

@@ -32,6 +32,7 @@ _WHO_ASKS = re.compile(
 _NOT_FOR = re.compile(r"(?i)\b(?:(?:do not|don't|never) (?:use|trigger|load)|not for)\b")
 _SAYING = re.compile(r"(?i)\b(?:say|ask|trigger|request|phrase|mention|use when:)")
 _CLAUSE_END = re.compile(r"\. | [-—] |[;:(]|,? (?:or )?when ")
+_FREE_TEXT = (REQUEST, "request", "goal", "task", "question", "instructions")
 _UNRELATED = (
     "What is the difference between a process and a thread? Two sentences are enough.",
     "How many seconds are there in a week?",
@@ -48,11 +49,13 @@ class Wanted:
 class SkillCases:
     def __init__(self, job: Job) -> None:
         self._job, self._skills = job, Skills(job.repository)
-        found = [skill for name in job.config.skills for skill in self._skills.called(name)]
+        found = job.config.tested(self._skills)
         self._facts = SkillFacts(self._skills.chain(found[0]), None) if found else None
         names = [one.get("source") if isinstance(one, dict) else one for one in job.config.workspace_files]
         self._has_files = FILES in names
         self._companions = [str(one) for one in names if re.fullmatch(r"(?!/|.*\.\.)[\w./-]+\.\w+", str(one))]
+        # A hidden file, such as .claude/settings.json or .mcp.json, can make an agent run commands.
+        self._to_write = [name for name in self._companions if "/." not in f"/{name}"]
 
     def wanted(self, more: int | None) -> Wanted:
         intake, config = self._job.intake, self._job.config
@@ -70,7 +73,7 @@ class SkillCases:
             title=TEXT,
             input=record(**dict.fromkeys(job.fields, TEXT)),
             **({"material": TEXT, "material_suffix": TEXT} if self._has_files else {}),
-            **({"companions": record(**dict.fromkeys(self._companions, TEXT))} if self._companions else {}),
+            **({"companions": record(**dict.fromkeys(self._to_write, TEXT))} if self._to_write else {}),
             expected_outcome=TEXT,
             expected_mentions=many(TEXT),
         )
@@ -133,9 +136,9 @@ class SkillCases:
                 yield self._call("example" if job.externals else text, dict(zip(fields, values, strict=False)), {}, {})
         if job.intake.having("category", "task") or len(job.intake.cases) > 2 * USUAL_TRIGGERS:
             return
-        if required == [REQUEST]:
+        if len(required) == 1 and required[0] in _FREE_TEXT:
             request = "Make up a small, realistic example of what this skill is for, and carry it out in full."
-            yield self._call("own example", {REQUEST: request}, {}, {})
+            yield self._call("own example", {required[0]: request}, {}, {})
         else:
             yield self._call("to fill in", {name: f"TODO_{name.upper()}" for name in required}, {}, {})
 

@@ -78,7 +78,8 @@ class SkillMode:
     def __post_init__(self) -> None:
         self.subject: dict[str, Any] = {"skill": self.facts.skill.name}
         self.main_source: str | None = self.facts.skill.page.path
-        self.sources = self.facts.chain.files
+        written = {self.home.from_root(file) for file in (self.home.config, self.home.memo)}
+        self.sources = [path for path in self.facts.chain.files if path not in written]
 
     def draft(self, advisor: Advisor) -> Draft:
         facts, skill = self.facts, self.facts.skill
@@ -134,6 +135,7 @@ class SkillMode:
                     name + f" [{externals.get(name)}]" * (name in externals) for name in facts.arguments
                 ),
                 "outputs": some(facts.outputs, 5) or "its answer",
+                "allows": ", ".join(self._allowed()),
                 "sample": self.home.from_root(facts.sample.folder) if facts.sample else "",
             },
             warnings=[*facts.chain.notes, *(f"{path} calls a service." for path in facts.calls_services)],
@@ -143,9 +145,8 @@ class SkillMode:
 
     def _advice(self, advisor: Advisor) -> tuple[dict[str, Any], list[str]]:
         facts = self.facts
-        sample = [Page(f"(sample case) {one.path}", one.text) for one in facts.sample.pages] if facts.sample else []
         seen = {"input fields": list(facts.arguments), "paths written": list(facts.written), "calls": facts.chain.calls}
-        material = f"Code observed: {as_json(seen)}\n\n{quoted([*facts.pages, *sample])}"
+        material = f"Code observed: {as_json(seen)}\n\n{quoted([*facts.pages, *self._sample_pages()])}"
         if not (reply := advisor.ask(prompt("skill"), material, _REPLY)):
             return {}, []
         grounds = Grounds(facts.skill.repository, material)
@@ -162,6 +163,15 @@ class SkillMode:
             "judges": grounds.kept(reply["judges"])[: draft.MOST_QUESTIONS],
         }
         return advice, grounds.invented
+
+    def _sample_pages(self) -> Iterator[Page]:
+        """Of a hidden or ignored file, which is where secrets are kept, only the name."""
+        if sample := self.facts.sample:
+            folder = f"{self.home.from_root(sample.folder)}/"
+            tracked = self.facts.skill.repository.under(folder)
+            for page in sample.pages:
+                is_shown = folder + page.path in tracked and "/." not in f"/{page.path}" and "\0" not in page.text
+                yield Page(f"(sample case) {page.path}", page.text if is_shown else "")
 
     def _arguments(self, mode: str) -> str:
         if mode == "batch":

@@ -20,12 +20,18 @@ _CALL = re.compile(
     rf"|\.\./{_NAME}/{SKILL_FILE}|(?i:\b(?:invoke|call|run|use)) [`*]+{_NAME}[`*]"
 )
 _ONLY_MENTIONS = re.compile(
-    r"(?i)\b(by|from|after|before|under|see|than|not|never|unlike|instead of)\W+((the|use) \W*)?$"
-    r"|\b(tell|suggest|recommend|remind|point)\w* [^.\n]*$"
+    r"(?i)\b(by|from|after|before|under|see|than|no|not|never|unlike|instead of)\W+((the|use|run|call|invoke) \W*)?$"
 )
-_IS_SUBJECT = re.compile(r"`?('s| (will|can|could|may|must|already|owns|needs|depends?|did|has|is)\b)")
+_IS_SUBJECT = re.compile(r"[`*]*('s| (will|can|could|may|must|should|already|owns|needs|depends?|did|does|has|is)\b)")
+_ASIDE_HEADING = re.compile(r"(?i)\W*(when (not )?to use|(related( skills)?|see also|references|next steps)\W*$)")
+_FOR_THE_USER = re.compile(r"(?i)\b(tell|suggest|recommend|remind|offer|next steps|they can|sibling)(?!.*\bthen\b)")
+_HANDS_OVER = re.compile(
+    r"(?i)^[\W\d]*$|[:—→]\W*$|\b(run|invok|call|us(e|ing)|execut|delegat|hand|pass|send|feed|launch|start|trigger|dispatch|"
+    r"ask|orchestrat|chain|appl|follow|then|first|finally|step|via|with|through|sub-?skill)"
+)
 _ORDERS = re.compile(r"(?i)\b(run|invoke|call)s?\W+$")
 _NOT_ITS_OWN = re.compile(r"(^|/)(evals?|cases|test-cases|tests?|fixtures)/")
+_OF_A_SUITE = re.compile(r"(^|/)([\w-]+-cases/|([^/]+\.)?eval\.(md|yaml)$)")
 
 
 @dataclass
@@ -79,6 +85,7 @@ class Skill:
         # A skill at the root shares its folder with the whole project.
         homes = (self.folder,) if self.folder else ("scripts/", "references/", "templates/", "assets/")
         own = [path for path in self.repository.under(*homes) if not _NOT_ITS_OWN.search(path[len(self.folder) :])]
+        own = [path for path in own if not _OF_A_SUITE.search(path[len(self.folder) :])]
         words = {re.sub(r"^[./]*/", "", word) for word in re.findall(r"[\w./-]+\.\w+", self.page.body)}
         bases = [base.as_posix() for base in PurePosixPath(self.page.path).parents]
         scripts = {str(PurePosixPath(base, word)) for word in words if is_script(word) for base in bases}
@@ -100,11 +107,21 @@ class Skill:
 
     def references(self) -> Iterator[tuple[str, bool]]:
         """Each name that it may call, and whether it surely means a skill by it."""
-        body = self.page.body
-        for match in _CALL.finditer(body):
-            before = body[max(0, match.start() - 50) : match.start()]
-            if not _ONLY_MENTIONS.search(before) and not _IS_SUBJECT.match(body, match.end()):
-                yield match[match.lastindex or 0], bool(match[2] or match[5] or (match[1] and _ORDERS.search(before)))
+        sections = (one for one in self.page.sections if not _ASIDE_HEADING.match(one.heading))
+        for text in (
+            text for one in sections for text in (one.heading, *re.split(r"\n\n|\n(?= *[-*|\d/])", one.source))
+        ):
+            for match in _CALL.finditer(text):
+                before = re.split(r"[.!?]\s", text[max(0, match.start() - 200) : match.start()])[-1]
+                if (
+                    _ONLY_MENTIONS.search(before)
+                    or _FOR_THE_USER.search(before)
+                    or _IS_SUBJECT.match(text, match.end())
+                ):
+                    continue
+                if not match[1] or _HANDS_OVER.search(before):  # In prose, `/name` is also just what a skill is called.
+                    is_sure = match[2] or match[5] or (match[1] and _ORDERS.search(before))
+                    yield match[match.lastindex or 0], bool(is_sure)
 
 
 def is_script(path: str) -> bool:

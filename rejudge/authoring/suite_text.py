@@ -1,8 +1,10 @@
 """Writing a suite as YAML that is pleasant to edit, and adding to one without touching a line of it."""
 
 import json
+import os
 import textwrap
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -59,6 +61,14 @@ def rendered(blocks: Mapping[str, Any], comments: Mapping[str, str]) -> str:
     return text.lstrip("\n")
 
 
+def editable_text(file: Path) -> str:
+    """With its line endings. Written back, a file in another encoding would lose characters."""
+    try:
+        return file.read_bytes().decode()
+    except UnicodeDecodeError:
+        raise RejudgeError(f"{os.path.relpath(file)} cannot be added to: save it as UTF-8.") from None
+
+
 def with_additions(text: str, name: str, additions: Mapping[str, Any], comments: Mapping[str, str]) -> str:
     """`additions` are by key, or by `block.key` within a block that is there. Lines are only inserted."""
     before = YamlFile(text, name).value
@@ -78,7 +88,10 @@ def with_additions(text: str, name: str, additions: Mapping[str, Any], comments:
     top = rendered({key: value for key, value in additions.items() if "." not in key}, comments)
     # After a last line with no newline, or in a block of text that keeps blank lines, new lines would change a value.
     ending = [(len(lines) - 1, f"\n{top}" if top else "")] if not lines[-1] else []
-    for line, added in [*ending, (max(line for line, _ in starts.values()), top)]:
+    last = above = max((line for line, _ in starts.values()), default=0)
+    while above and lines[above - 1].startswith("#"):  # A comment stays with the key below it.
+        above -= 1
+    for line, added in [*ending, (above, top), (last, top)]:
         placed = inserts | {line: inserts.get(line, "") + added}
         result = "\n".join(placed.get(n, "").replace("\n", newline) + old for n, old in enumerate(lines))
         if _value(result) == wanted:

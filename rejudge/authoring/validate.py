@@ -88,12 +88,13 @@ def validate(db: Database, path: Path, load: Callable[[Path], Suite], client: Cl
     if suite:
         result.add("warning", suite.warnings)
         result.judges, result.cases = len(suite.judges), len(suite.cases)
-        main, earlier = next((one for one in configs if one.path == suite.path), None), len(result.errors)
-        all_load = _check_cases(suite, main, result)
-        # A suite that only scores has nothing to run, and one with faulty cases has been told of them.
-        if suite.cases and len(result.errors) == earlier and (main is None or main.get("execution") or main.skills):
-            _check_work(suite, main is not None, result)
-        if all_load:
+        main = next((one for one in configs if one.path == suite.path), None)
+        loaded = _check_cases(suite, main, result)
+        if len(loaded) == len(suite.cases):
+            # A suite that only scores has nothing to run, and a faulty case would only be told of again.
+            sound = tuple(id for id, is_sound in loaded.items() if is_sound)
+            if sound and (main is None or main.get("execution") or main.skills):
+                _check_work(suite, sound if len(sound) < len(loaded) else (), main is not None, result)
             _try_judges(db, suite, configs, client, result)
     result.problems = sorted(dict.fromkeys(result.problems), key=lambda one: (one.level, one.file, one.line or 0))
     return result
@@ -121,25 +122,24 @@ def _try_judges(db: Database, suite: Suite, configs: list[Config], client: Clien
             result.add("error" if is_error else "warning", [f"{places.get(judge, '')}judge '{judge}': {message}"])
 
 
-def _check_work(suite: Suite, must_run: bool, result: Validation) -> None:
+def _check_work(suite: Suite, only: tuple[str, ...], must_run: bool, result: Validation) -> None:
     with result.collecting():
         if must_run:
-            draft_plan(suite, Request(), [])
-        errors, warnings = findings(suite)
+            draft_plan(suite, Request(cases=only), [])
+        errors, warnings = findings(suite, only)
         # `generate` leaves placeholders on purpose. They make a suite incomplete, and `run` refuses them.
         result.add("error", (error for error in errors if not TODO.search(error)))
         result.add("warning", [*filter(TODO.search, errors), *warnings])
 
 
-def _check_cases(suite: Suite, config: Config | None, result: Validation) -> bool:
-    """Whether all of them load."""
-    folder, inputs, loaded = config and config.dataset, Inputs(), 0
+def _check_cases(suite: Suite, config: Config | None, result: Validation) -> dict[str, bool]:
+    """Those that load, and whether each is free of errors."""
+    folder, inputs, loaded = config and config.dataset, Inputs(), {}
     if config and folder and folder.is_dir() and not suite.cases:
         result.add("warning", [f"{config.file.where(['dataset'])}: there are no cases yet. Run `rejudge generate`."])
     for id, source in suite.cases.items():
         with result.collecting():
-            case = source.load()
-            loaded += 1
+            case, earlier = source.load(), len(result.problems)
             if config and folder:
                 _check_case(folder / id, case, suite, config, result)
                 if "expected_files" in case.annotations and (twin := inputs.like(case.input)):
@@ -148,7 +148,8 @@ def _check_cases(suite: Suite, config: Config | None, result: Validation) -> boo
             elif (todo := TODO.search(str(case.input))) and suite.path.is_file():
                 line = text_of(suite.path).partition(todo[0])[0].count("\n") + 1
                 result.add("warning", [f"{suite.path}:{line}: case {id}: replace {todo[0]} with a real value."])
-    return loaded == len(suite.cases)
+            loaded[id] = all(problem.level != "error" for problem in result.problems[earlier:])
+    return loaded
 
 
 def _check_case(folder: Path, case: Case, suite: Suite, config: Config, result: Validation) -> None:

@@ -47,12 +47,12 @@ def check(plan: Plan, judges: Iterable[ReadyJudge]) -> Checked:
     return _sorted(found)
 
 
-def findings(suite: Suite) -> Checked:
+def findings(suite: Suite, cases: tuple[str, ...] = ()) -> Checked:
     """For the suite as it stands, with no command line and no keys. What its loader warns of is not repeated."""
     if suite.work is None:
         return Checked([], [])
     try:
-        plan = draft_plan(suite, Request(), [])
+        plan = draft_plan(suite, Request(cases=cases), [])
     except RejudgeError as error:  # It may be meant only for judging runs that were made elsewhere.
         return Checked([], [f"{line} (`run` needs this, and `score` does not.)" for line in str(error).split("\n")])
     mocked, found = _mocks(plan)

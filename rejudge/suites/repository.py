@@ -28,13 +28,13 @@ FORMATS = {
 _SUFFIXES = tuple(FORMATS)
 _PROSE = re.compile(r"(^|/)([\w-]*docs?|documentation|guides?|references?)/|(^|/)(llms(-full)?|readme)\.txt$", re.I)
 _NEVER_WALKED = frozenset({".git", ".hg", ".svn", STORE_NAME, "node_modules", "__pycache__"})
-_NAME = re.compile(r"^name:[ \t]*[\"']?([^\s\"']+)", re.MULTILINE)
+_NAME = re.compile(r"^name:[ \t]*[\"']?([^\s\"']+)[\"']?[ \t]*(?:#.*)?$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Skill:
     name: str
-    """Its frontmatter's `name`, else its folder's."""
+    """Its frontmatter's `name` if that is one word, else its folder's."""
     path: str
     """Of its SKILL.md."""
 

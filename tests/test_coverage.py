@@ -309,6 +309,15 @@ def test_bad_input_is_refused_and_names_stay_text():
     assert "Did you mean 'out'?" in rejudge("coverage", "--experiment", "outs", status=2).err
 
 
+def test_nothing_is_unused_where_no_run_recorded_its_tool_calls():
+    docs("docs/guide.md", "skills/pdf/SKILL.md")
+    write("out/eval-result-a-experimental.json", '{"task": "a", "passed": true}')
+    rejudge("ingest", "out", status=0)
+    assert set(uses().values()) == {"unrecorded"}
+    assert "never" not in rejudge("coverage", status=0).out
+    assert "--suite" in rejudge("coverage", "--list", "missed", status=2).err
+
+
 def test_the_recorded_docs_seen(shared, monkeypatch):
     monkeypatch.chdir(shared / "harness/recorded/project")
     rejudge("ingest", "eval/runs", status=0)

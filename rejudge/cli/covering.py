@@ -8,7 +8,8 @@ import click
 import rejudge
 from rejudge.cli import options
 
-_LISTS = ("docs", "skills", "missed", "cases", "case-docs", "triggers", "paths", "sources")
+_OF_CASES = ("missed", "cases", "triggers")
+_LISTS = ("docs", "skills", *_OF_CASES, "case-docs", "paths", "sources")
 
 
 @click.command()
@@ -24,6 +25,8 @@ _LISTS = ("docs", "skills", "missed", "cases", "case-docs", "triggers", "paths",
 @options.store
 def coverage(folder: str | None, listed: str | None, format: str, store: str | None, **given: Any) -> None:
     """Show which docs and skills in DIR agents use, and which they never find."""
+    if listed in _OF_CASES and not given["suite"]:
+        raise click.UsageError(f"--list {listed} is about what a suite's cases expect. Give --suite SUITE.")
     import pyarrow as pa
 
     from rejudge.cli import console

@@ -31,13 +31,18 @@ def render(covered: Covered) -> str:
         _summary(covered, docs, skills),
         _gone(docs, masked(covered.cases.to_pylist())),
         _missed(missed),
-        _triggers(triggers),
+        _triggers(triggers if _shows_use(covered) else []),
         _used(docs, covered.suite is not None),
         _skills(skills),
         _unused(docs, skills, covered),
         (_line(masked(note)) for note in covered.notes),
     )
     return "\n\n".join(text for section in sections if (text := "\n".join(section))) + "\n"
+
+
+def _shows_use(covered: Covered) -> bool:
+    """Only a run that records its tool calls has a path. With none, nothing can be said to be unused."""
+    return bool(covered.paths.num_rows) or any(covered.skills["runs"].to_pylist())
 
 
 def _summary(covered: Covered, docs: list[Row], skills: list[Row]) -> Iterator[str]:
@@ -47,10 +52,11 @@ def _summary(covered: Covered, docs: list[Row], skills: list[Row]) -> Iterator[s
     present = [row for row in docs if row["exists"] and row["kind"] != "skill"]
     uses = Counter(row["use"] for row in present)
     parts = ", ".join(f"{uses[use]:,} {words}" for use, words in USE_WORDS.items() if uses[use])
-    yield _line(count(len(present), "doc") + f": {parts}" * bool(parts and covered.runs) + ".")
+    yield _line(count(len(present), "doc") + f": {parts}" * bool(parts and _shows_use(covered)) + ".")
     if own := [row for row in skills if row["path"]]:
         used = sum(row["runs"] > 0 for row in own)
-        yield _line(count(len(own), "skill") + f": {used:,} used, {len(own) - used:,} never" * bool(covered.runs) + ".")
+        split = f": {used:,} used, {len(own) - used:,} never" * _shows_use(covered)
+        yield _line(f"{count(len(own), 'skill')}{split}.")
     if expected := sum(bool(row["cases"]) for row in docs):
         untested = f", which leaves {count(len(covered.untested), 'doc')} untested" * bool(covered.untested)
         yield _line(f"Cases expect {count(expected, 'file')}{untested}.")
@@ -129,7 +135,7 @@ def _skills(skills: list[Row]) -> Iterator[str]:
 
 
 def _unused(docs: list[Row], skills: list[Row], covered: Covered) -> Iterator[str]:
-    if not covered.runs:
+    if not _shows_use(covered):
         return
     paths = {
         use: [row["path"] for row in docs if row["use"] == use and row["exists"] and row["kind"] != "skill"]

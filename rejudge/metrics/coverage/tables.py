@@ -1,7 +1,8 @@
 """The queries behind each table of `Coverage`, over the runs in `cov_chosen`."""
 
 USES = ("read", "preloaded", "searched", "unrecorded", "never")
-"""A file's fullest use, by any run. Few traces record what an agent loads by itself, hence `unrecorded`."""
+"""A file's fullest use, by any run. Few traces record what an agent loads by itself, and some no tool calls at all,
+hence `unrecorded`."""
 
 PER_RUN = """SELECT run_id, doc, case_id, judged, bool_or(op IN ('read', 'invoke')) AS read,
         bool_or(op = 'preload') AS preloaded, NOT (read OR preloaded) AS searched, max(used_at) AS used_at,
@@ -14,10 +15,10 @@ EXPECTED = """SELECT f.*, c.case_id, w.path FROM cov_found f JOIN cov_chosen c U
 
 DOCS = f"""SELECT path, kind, format, skill,
         CASE WHEN read_runs > 0 THEN 'read' WHEN preloaded_runs > 0 THEN 'preloaded' WHEN runs > 0 THEN 'searched'
-            WHEN kind = 'entry_point' AND present THEN 'unrecorded' ELSE 'never' END AS use,
+            WHEN present AND (kind = 'entry_point' OR blind) THEN 'unrecorded' ELSE 'never' END AS use,
         coalesce(COLUMNS('^(runs|(read|searched|preloaded)_runs)$'), 0) AS '\\0', last_used,
         if($suite, coalesce(cases, 0), NULL) AS cases, expected_runs, found_runs, present AS "exists"
-    FROM cov_files LEFT JOIN (
+    FROM cov_files CROSS JOIN (SELECT NOT bool_or(records_tools) AS blind FROM cov_chosen) LEFT JOIN (
         SELECT doc AS path, count(*) AS runs, count(*) FILTER (read) AS read_runs,
             count(*) FILTER (searched) AS searched_runs, count(*) FILTER (preloaded) AS preloaded_runs,
             max(used_at) AS last_used

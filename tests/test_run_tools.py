@@ -63,6 +63,23 @@ def test_adopted_answers_replay_and_never_hide_a_write(model):
     assert run("Pro is free.", 1) == ("Pro is free.", 1)
 
 
+def test_forgetting_a_run_takes_the_replies_of_its_mocks_and_its_agent_judge(model):
+    judge = "judges: [{name: j, feedback_type: bool, prompt: '{{ conversation }}', agent: {}}]"
+    plugin("type: regex\npattern: PRIVATE", **MOCKS, **{"rejudge.yaml": judge})
+    playing = editor("PRIVATE")
+
+    def answer(request):
+        is_judge = "passed" in str(request["schema"])
+        return {"rationale": "It says PRIVATE.", "passed": True} if is_judge else playing(request)
+
+    model(answer)
+    rejudge(*ONCE)
+    replies = Path(os.environ["REJUDGE_STORE"], "replies")
+    assert sum("PRIVATE" in file.read_text() for file in replies.iterdir()) == 2
+    rejudge("store", "forget", sql("SELECT run_id FROM runs")[0][0], status=0)
+    assert list(replies.iterdir()) == []
+
+
 def test_a_real_server_starts_only_when_named(model, tmp_path):
     started = tmp_path / "started"
     plugin("type: regex\npattern: real", **{"server.py": REAL_SERVER, "evals/mocks/Issue_Tracker/read.md": "a mock"})

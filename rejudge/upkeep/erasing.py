@@ -132,11 +132,17 @@ def erase_replies(db: Editor) -> int:
         """SELECT DISTINCT r.case_id, session_id FROM raw.runs f SEMI JOIN raw.tombstones t USING (run_id)
         JOIN live.readings r USING (trace_id, part) WHERE r.case_id IS NOT NULL"""
     )
+    played = db.rows(
+        """SELECT unnest(record->>'$.replies[*]'), unnest(record->>'$.mocks.replies[*]')
+        FROM raw.runs r SEMI JOIN raw.tombstones t USING (run_id) WHERE json_valid(record)"""
+    )
+    made_of = {key for keys in played for key in keys}
     records, deleted = Records(db.folder), 0
-    for key in (name.removesuffix(".json") for name in db.folder.names("replies") if name.endswith(".json")):
-        run_ids = reply.run_ids if (reply := records.reply(key)) else ()
+    for key, reply in records.replies(records.keys()):
+        run_ids = reply.run_ids if reply else ()
         # A rubric suite's run is a reply, and its session is named after the question.
-        if dead.intersection(run_ids) or (not run_ids and any(id_of(case, key) == id for case, id in sessions)):
+        is_a_run = not run_ids and any(id_of(case, key) == id for case, id in sessions)
+        if is_a_run or key in made_of or dead.intersection(run_ids):
             db.folder.delete(f"replies/{key}.json")
             deleted += 1
     for batch in records.open_batches():

@@ -117,19 +117,16 @@ def _copy(source: Editor, db: Editor, table: str, condition: str) -> None:
 def _copy_replies(other: Folder, db: Editor) -> int:
     theirs, ours = Records(other), Records(db.folder)
     dead = {run_id for (run_id,) in db.rows("SELECT run_id FROM raw.tombstones")}
-    names = set(other.names("replies")).difference(db.folder.names("replies"))
+    keys = set(theirs.keys()).difference(ours.keys())
     known = {batch.id for batch in ours.open_batches()}
     batches = [batch for batch in theirs.open_batches() if batch.id not in known]
-    if names or batches:
+    if keys or batches:
         ours.prepare()
-    copied = 0
-    for key in (name.removesuffix(".json") for name in names if name.endswith(".json")):
-        if (reply := theirs.reply(key)) and dead.isdisjoint(reply.run_ids):
-            ours.keep_reply(key, reply)
-            copied += 1
+    wanted = {key: reply for key, reply in theirs.replies(list(keys)) if reply and dead.isdisjoint(reply.run_ids)}
+    db.folder.each(lambda key: ours.keep_reply(key, wanted[key]), wanted)
     for batch in batches:
         ours.keep_batch(OpenBatch(batch.id, batch.model, batch.questions))
-    return copied
+    return len(wanted)
 
 
 def _settle_rivals(db: Editor) -> None:

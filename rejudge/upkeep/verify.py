@@ -82,10 +82,10 @@ def _verify(drop_damaged: bool, db: Editor) -> Verified:
         problems.append(Problem("Runs are stored twice", "This is a fault in rejudge. Please report it.", runs=runs))
     problems += _log_problems(db)
     records = Records(db.folder)
-    replies = [name for name in db.folder.names("replies") if name.endswith(".json")]
-    for name in [name for name in replies if records.reply(name.removesuffix(".json")) is None]:
-        if name in db.folder.names("replies"):
-            path = f"replies/{name}"
+    replies = records.keys()
+    for key in [key for key, reply in records.replies(replies) if reply is None]:
+        if f"{key}.json" in db.folder.names("replies"):
+            path = f"replies/{key}.json"
             problems.append(Problem(f"{path} is damaged", "Delete it. Its question is asked again if need be.", path))
     [(stored,)] = db.rows("SELECT count(DISTINCT run_id) FROM live.member_facts WHERE active")
     if drop_damaged and faults:

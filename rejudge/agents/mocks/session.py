@@ -34,6 +34,7 @@ class Mocked:
         self._client, self._model, self._most_played = client, model, most_played
         self._calls: list[Call] = []
         self._costs: list[float | None] = []
+        self._replies: list[str] = []
         self._lock = Lock()
         self._closed = False
 
@@ -44,6 +45,7 @@ class Mocked:
             "calls": {"total": len(self._calls), "replayed": sum(call.replay == "hit" for call in self._calls)},
             "invented": list(dict.fromkeys(page for call in self._calls for page in call.invented)),
             "warnings": self.warnings,
+            "replies": self._replies,  # By their keys in the store, so that forgetting the run can find them.
             "cost_usd": None if None in self._costs else sum(filter(None, self._costs)),
         }
 
@@ -83,7 +85,9 @@ class Mocked:
         key = recordings.key_of(server, tool, arguments, earlier)
         if recorded := recordings.replayed(server, tool, key):
             return call(*recorded, key, "hit")
-        reply = self._client.ask_now(playing.question(server, tool, arguments, earlier, self._model))
+        question = playing.question(server, tool, arguments, earlier, self._model)
+        self._replies.append(question.key)
+        reply = self._client.ask_now(question)
         self._costs.append(reply.cost_usd)
         if reply.error:
             raise RejudgeError(reply.error)

@@ -231,7 +231,7 @@ STORIES = {
                 ("read_file", {"absolute_path": "/p/docs/a.md"}, {"output": "text"}),
                 ("run_shell_command", {"command": "cat docs/gone.md"}, {"output": _GEMINI_FAILURE}),
             ),
-            gemini_reply("n", content="done", tokens={"input": 100, "cached": 60, "output": 4, "thoughts": 3}),
+            gemini_reply("n", content="done", tokens={"input": 100, "cached": 60, "output": 7, "thoughts": 3}),
         ]
     },
     "gemini stream": [
@@ -244,7 +244,7 @@ STORIES = {
         {
             "type": "result",
             "status": "success",
-            "stats": {"input_tokens": 100, "cached": 60, "output_tokens": 4, "total_tokens": 107},
+            "stats": {"input_tokens": 100, "cached": 60, "output_tokens": 7, "total_tokens": 110},
         },
     ],
     "opencode": opencode(

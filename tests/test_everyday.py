@@ -1,5 +1,7 @@
 """A folder of on-disk transcripts, as a team's real work leaves it."""
 
+import os
+
 import pytest
 import yaml
 
@@ -68,6 +70,11 @@ def test_subagents_files_join_their_session_wherever_they_lie_and_other_files_ar
     assert sql("SELECT input_tokens, turns FROM runs") == [(40, 1)]
 
 
+def test_a_trace_that_a_tool_printed_is_no_run():
+    ingest({"s.jsonl": transcript(*reading("a", "a.md")), "s/tool-results/toolu_1.txt": stream("printed")})
+    assert sql("SELECT case_id FROM runs") == [("s",)]
+
+
 def test_one_transcript_brings_its_subagents_and_supersedes_itself_as_it_grows():
     first = transcript(*reading("main", "a.md"))
     ingest({"s.jsonl": first, "s/subagents/agent-x.jsonl": subagent("x", "b.md")}, "home/s.jsonl")
@@ -85,6 +92,20 @@ def test_history_that_a_resume_or_fork_copied_counts_once(copied_as):
     assert reads() == [("new", "d.md"), ("old", "a.md"), ("old", "b.md"), ("old", "c.md")]
     assert sql("SELECT count(*), sum(input_tokens) FROM runs") == [(2, 40)]
     assert "nothing new" in ingest(files).out
+
+
+def test_files_that_the_agent_cleaned_up_make_nothing_count_twice_and_nothing_go_missing():
+    shared = transcript(*reading("a", "a.md"), id="old")
+    fork = [record | {"sessionId": "s"} for record in shared] + transcript(*reading("b", "b.md"), start=9)
+    child = [record | {"sessionId": "old"} for record in subagent("c", "c.md")]
+    old = {"old.jsonl": shared, "old/subagents/agent-c.jsonl": child}
+    ingest(old | {"s.jsonl": fork, "s/subagents/agent-d.jsonl": subagent("d", "d.md")})
+    for path in ("old.jsonl", "s/subagents/agent-d.jsonl"):
+        os.remove(f"home/{path}")
+    assert "nothing new" in ingest({}).out
+    ingest({"s.jsonl": fork + transcript(*reading("e", "e.md"), start=20)})
+    assert reads() == [("old", "a.md"), ("old", "c.md"), ("s", "b.md"), ("s", "d.md"), ("s", "e.md")]
+    assert "nothing new" in ingest({}).out and rejudge("store", "verify").status == 0
 
 
 def test_trials_forked_from_one_session_each_keep_what_they_saw():
@@ -114,6 +135,21 @@ def test_a_codex_thread_is_one_run_with_its_children_and_what_exec_printed():
     assert sql("SELECT skill, via FROM skill_uses") == [("tax", "read")]
 
 
+def test_a_forked_codex_thread_starts_after_what_it_copied_but_a_like_thread_keeps_all():
+    def turn(path, total):
+        return *f.exec_command(path, f"cat {path}", "x"), f.counted(total, 0, 1)
+
+    copied = [("session_meta", {"id": "t"}), *turn("a.md", 10)]
+    fork = f.rollout(*copied, *turn("c.md", 13), id="fork", start=30, forked_from_id="t")
+    fork[1:3] = fork[2], fork[1]
+    like = f.rollout(*turn("a.md", 10), id="like", start=60)
+    ingest({"z.jsonl": f.rollout(*turn("a.md", 10), *turn("b.md", 30)), "fork.jsonl": fork, "like.jsonl": like})
+    assert reads() == [("fork", "c.md"), ("like", "a.md"), ("z", "a.md"), ("z", "b.md")]
+    assert sql("SELECT session_id, input_tokens, model FROM runs ORDER BY ALL") == [
+        (id, tokens, "gpt-5.2") for id, tokens in (("fork", 3), ("like", 10), ("t", 30))
+    ]
+
+
 def test_a_gemini_session_that_was_written_anew_supersedes_itself():
     mention = {"id": "u", "type": "user", "content": [{"text": "see @a.md"}, {"text": "\nContent from @a.md:\n"}]}
     said = [mention, f.gemini_reply("m", content="ok")]
@@ -121,6 +157,21 @@ def test_a_gemini_session_that_was_written_anew_supersedes_itself():
     more = f.gemini_reply("n", ("read_file", {"file_path": "/p/b.md"}, {"output": "x"}))
     ingest({"chats/s.json": f.GEMINI_HEADER | {"messages": [*said, more]}})
     assert reads() == [("chats/s", "a.md"), ("chats/s", "b.md")]
+
+
+def test_a_resumed_gemini_session_finds_its_folder_in_what_it_copied():
+    first = f.gemini_reply("m", ("read_file", {"absolute_path": "/p/a.md"}, {"output": "x"}))
+    later = f.gemini_reply("n", content="done") | {"timestamp": f.at(2)}
+    ingest({"a.jsonl": [f.GEMINI_HEADER, first], "b.jsonl": [f.GEMINI_HEADER, first, later]})
+    assert (sql("SELECT project FROM runs"), reads()) == ([("p",)] * 2, [("a", "a.md")])
+
+
+def test_an_export_ingests_with_its_subagents_still_part_of_their_run():
+    step = {"source": "agent", "observation": {"results": [{"subagent_trajectory_ref": [{"session_id": "c"}]}]}}
+    child = f.atif(f.atif_step(("1", "read_file", {"path": "a.md"}, "x")), id="c")
+    ingest({"main.json": f.atif(step), "child.json": child})
+    rejudge("store", "export", "backup", "--exact", status=0)
+    assert "home: 1 run " in ingest({}, "backup/home", "--store", "other").out
 
 
 def test_paths_agree_across_worktrees():

@@ -83,6 +83,11 @@ def test_a_model_judge_is_told_of_other_agents_reads_and_writes(model):
     assert "Files read: a.md\nFiles written: b.py" in server.requests[0]["text"]
 
 
+def test_a_document_that_is_not_json_is_refused_with_its_line():
+    write("out/a.json", '{\n "schema_version": "ATIF-v1.6",\n "steps": [1,]\n}')
+    assert "a.json is not valid JSON (line 3: " in rejudge("ingest", "out", status=2).err
+
+
 def test_a_field_of_the_wrong_type_is_left_out_and_reported():
     data = as_bytes(f.atif(f.atif_step(message="done", metrics={"prompt_tokens": "many", "completion_tokens": 3})))
     damage = Damage()
@@ -197,6 +202,16 @@ def test_gemini_changes_are_replayed_and_what_was_rewound_stays():
     assert ([message[-1] for message in one.messages], one.tokens[:2]) == (["ab", "rewind", "c"], (6, 3))
 
 
+def test_gemini_thoughts_are_priced_as_output_and_counted_apart_from_it():
+    saved = f.gemini_reply("m", content="a", tokens={"input": 1000, "output": 10, "thoughts": 90})
+    stats = {"input_tokens": 1000, "output_tokens": 10, "total_tokens": 1100}
+    printed = [{"type": "init", "session_id": "p", "model": saved["model"]}, {"type": "result", "stats": stats}]
+    write("out/saved.jsonl", as_bytes([f.GEMINI_HEADER, saved]))
+    write("out/printed.jsonl", as_bytes(printed))
+    rejudge("ingest", "out", status=0)
+    assert sql("SELECT output_tokens, cost_usd FROM runs") == [(10, pytest.approx((1000 * 0.3 + 100 * 2.5) / 1e6))] * 2
+
+
 def test_gemini_context_and_repeated_results_are_no_prompts():
     context = "<session_context>\n  - /p\n--- Context from: /p/GEMINI.md ---\n"
     parts = ({"text": context}, {"text": "go"}, {"functionResponse": {"response": {"output": "x"}}})
@@ -247,6 +262,18 @@ def test_otel_spans_under_a_tool_are_a_subagents_and_an_evaluation_is_a_score():
     )
     assert [(call.tool, call.agent_id) for call in one.calls] == [("Agent", None), ("Read", "a")]
     assert [score[:3] for score in one.scores] == [("tone", "scored", 4)]
+
+
+def test_otel_a_call_with_no_span_counts_only_if_results_show_that_calls_were_made():
+    def chat(id, start, given, said):
+        messages = {"gen_ai__input__messages": json.dumps(given), "gen_ai__output__messages": json.dumps([said])}
+        return f.span(id, "", start, start + 1, gen_ai__operation__name="chat", **messages)
+
+    asks = {"role": "assistant", "parts": [{"type": "tool_call", "id": "c", "name": "read", "arguments": {}}]}
+    told = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c", "response": "text"}]}
+    first, second = chat("a", 0, [], asks), chat("b", 2, [asks, told], {"role": "assistant", "content": "done"})
+    assert [(call.tool, call.output) for call in session(f.otlp(first, second)).calls] == [("read", "text")]
+    assert (session(f.otlp(first)).calls, session(f.otlp(first)).records_tools) == ([], False)
 
 
 def test_atif_copied_context_is_left_out_and_a_continuation_holds_the_totals():
@@ -388,32 +415,25 @@ def test_cost_is_estimated_call_by_call_and_only_if_every_price_is_known():
 
 
 def _counts(data):
-    runs = recognise(data).read(Trace(data, {}, False, Damage()))
+    runs = recognise(data).read(Trace(data, {}, False, damage := Damage()))
     calls = [call for run in runs for call in run.calls]
     tokens = [total(run.tokens[index] for run in runs) for index in range(4)]
     failed, delegated = sum(bool(call.is_error) for call in calls), sum(bool(call.agent_id) for call in calls)
-    return [len(runs), len(calls), failed, delegated, *tokens, total(run.cost_usd for run in runs)]
+    return [len(runs), len(calls), failed, delegated, *tokens, total(run.cost_usd for run in runs)], damage.lines
 
 
 def test_real_traces_agree_with_their_counts(shared):
-    """The table keeps each format's own meaning of tokens, and leaves out some calls that the files do show."""
+    """The table keeps each format's own meaning of input tokens, and has subagents' echoed calls only as a note."""
     for row in tsv(shared / "traces/truth.tsv"):
         if row["format"] == "claude-stream" or row["runs"] in ("", "0"):
             continue
         data = (shared / "traces" / row["file"]).read_bytes()
         assert recognise(data).format == row["format"]
-        ours, table = _counts(data), [float(value) if value else None for value in list(row.values())[3:12]]
+        (ours, _), table = _counts(data), [float(it) if it else None for it in list(row.values())[3:12]]
         if row["format"] not in ("claude-session", "opencode", "messages") and (table[4] or 0) >= (table[6] or 1):
             table[4] -= table[6] or 0
-        if thoughts := re.search(r"plus (\d+) thought", row["note"]):
-            table[5] += int(thoughts[1])
         if echoed := re.search(r"(\d+) more subagent calls", row["note"]):
             table = [table[0], table[1] + int(echoed[1]), None, int(echoed[1])]
-        if row["format"] == "otel":  # Its subagent column is 0 throughout, and it counts no call that lacks a span.
-            table[3], table[1] = (
-                None,
-                data.count(b"output_messages.0.message.tool_calls.0.tool_call.id") if not table[1] else table[1],
-            )
         for index, (found, stated) in enumerate(zip(ours, table, strict=False)):
             if stated is not None or index > 3:
                 assert found == (None if stated is None else pytest.approx(stated)), (row["file"], index)

@@ -76,6 +76,10 @@ class Message(Part, gc=False):
         yield from self.tool_calls or ()
 
     @property
+    def has_result(self) -> bool:
+        return self.speaker == "tool" or any(block.type in _RESULTS for block in self.blocks)
+
+    @property
     def words(self) -> str:
         return "\n".join(filter(None, map(_words, self.blocks)))
 

@@ -19,6 +19,8 @@ def by_time(files: Sequence[Iterable[Item]], time_of: Callable[[Item], Any]) -> 
 
 def text_in(content: Any) -> str:
     """The text of a message or result: a string, or the blocks that most formats use. Other data stays JSON."""
+    if type(content) is str:
+        return content
     return "\n".join(map(_block_text, content)) if isinstance(content, list) else _block_text(content)
 
 

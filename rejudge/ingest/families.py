@@ -11,6 +11,7 @@ from rejudge.ingest.readers import Kin, reader_named
 from rejudge.ingest.survey import SurveyedRun, job_of, trace_in
 
 Surveyed = tuple[FoundExperiment, list[SurveyedRun]]
+_JSON = (".jsonl", ".json")
 
 
 @dataclass(eq=False)
@@ -36,17 +37,23 @@ class _Relative:
 
 
 def bring_subagents(found: Sequence[FoundExperiment], store: str) -> None:
-    """Claude Code keeps those of `ID.jsonl` under `ID/subagents/`, whichever of the two was asked for."""
+    """Claude Code keeps those of `ID.jsonl` under `ID/subagents/`, whichever was asked for. So does an export."""
     taken = {file.location for one in found for run in one.runs for file in run.files}
     brought: set[str] = set()
-    for run in (run for one in found for run in one.runs if run.trace and run.trace.path.endswith(".jsonl")):
-        session = run.trace.location.removesuffix(".jsonl") if run.trace else ""
+
+    def is_part(location: str) -> bool:
+        """A long output of a tool, kept under `ID/tool-results/`, may be some other trace that the agent printed."""
+        session, kept_output, _ = location.partition("/tool-results/")
+        return location in brought or bool(kept_output and os.path.isfile(f"{session}.jsonl"))
+
+    for run in (run for one in found for run in one.runs if run.trace and run.trace.path.endswith(_JSON)):
+        session = os.path.splitext(run.trace.location)[0] if run.trace else ""
         if os.path.isdir(folder := f"{session}/subagents") and os.path.realpath(folder) == folder:
             listed = [(path, at) for path, at in scan(folder, store).all_files() if at not in taken]
             run.files += [File(f"subagents/{path}", at, "subagent") for path, at in listed]
             brought.update(at for _, at in listed)
-    for one in found if brought else ():
-        one.runs = [run for run in one.runs if not (run.trace and run.trace.location in brought)]
+    for one in found:
+        one.runs = [run for run in one.runs if not (run.trace and is_part(run.trace.location))]
 
 
 def regrouped(experiment: FoundExperiment, runs: list[SurveyedRun]) -> Iterator[Surveyed]:
@@ -96,7 +103,7 @@ def _find_parents(relatives: list[_Relative]) -> None:
 def _find_copies(relatives: list[_Relative]) -> None:
     """Of files that share records, the one that went on first is the original. Identical files both count."""
     seen: dict[tuple[str, str], str] = {}
-    for one in sorted(relatives, key=lambda one: (one.kin.history, one.file.size)):
+    for one in sorted(relatives, key=lambda one: (one.kin.began, one.kin.history, one.file.size)):
         for record in one.kin.history:
             if seen.get(record, one.file.digest) == one.file.digest:
                 break

@@ -14,6 +14,7 @@ from rejudge.ingest.forgotten import Forgotten
 from rejudge.ingest.found import FoundExperiment, LeftOut
 from rejudge.ingest.layouts import Finder, merged
 from rejudge.ingest.members import found_members, readings_of, stored_experiments
+from rejudge.ingest.outliving import recall_kin
 from rejudge.ingest.placement import Placed, Placement
 from rejudge.ingest.projection import Batch, Projected
 from rejudge.ingest.survey import SurveyedRun, content_of, survey
@@ -77,6 +78,8 @@ def _ingest_found(
         with progress("Checking files", sum(len(one.runs) for one in found)) as advance:
             surveyed = [pair for experiment in found for pair in regrouped(experiment, survey(experiment, advance))]
         found = [experiment for experiment, _ in surveyed]
+        if any(one.location in known_places for one in found):
+            recall_kin(db, surveyed)
         readable = [run for _, runs in surveyed for run in runs]
         _require_runs(paths, found, bool(readable))
         for experiment, made in surveyed if options.made_for else ():

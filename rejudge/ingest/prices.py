@@ -18,7 +18,7 @@ Tiers = list[tuple[int, float]]
 
 
 def estimated_cost(
-    model: str | None, tokens: Tokens, at: datetime | None, replies: Sequence[Reply] = ()
+    model: str | None, tokens: Tokens, at: datetime | None, replies: Sequence[Reply] = (), thought_tokens: int = 0
 ) -> float | None:
     """Call by call if the replies account for all the tokens. None unless every model's price is known."""
     if tokens[0] is None or tokens[1] is None:
@@ -26,15 +26,16 @@ def estimated_cost(
     day = at and datetime(at.year, at.month, at.day, tzinfo=UTC)
     by_call = total_tokens([reply.tokens for reply in replies]) == tokens
     cost = 0.0
-    for reply in replies if by_call else [Reply(0, None, None, model, tokens)]:
+    for reply in replies if by_call else [Reply(0, None, None, model, tokens, 0, thought_tokens)]:
         if not any(reply.tokens):
             continue
         if not reply.model or not (rates := _rates(reply.model[:200], day)):
             return None
-        uncached, output, read, write = (count or 0 for count in reply.tokens)
+        uncached, output, read, write = [count or 0 for count in reply.tokens]
+        output += reply.thought_tokens
         size, hour = (uncached + read + write) * by_call, min(reply.hour_cache_tokens, write)
         for count, tiers in zip((uncached, output, read, write - hour, hour), rates, strict=True):
-            cost += count * next(rate for start, rate in tiers if size > start)
+            cost += count and count * next(rate for start, rate in tiers if size > start)
     return cost or None
 
 

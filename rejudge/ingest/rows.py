@@ -19,7 +19,8 @@ def summary(s: Session, damage: Damage) -> tuple[Any, ...]:
     labels = (s.session_id, s.case_id, s.arm, s.trial, s.model)
     place = (s.cwd, s.project or project_name(s.cwd, s.branch), s.branch, s.mcp_servers, s.skills)
     ending = (s.dry_run, s.records_tools, s.failure_code, s.stop_reason)
-    estimate = estimated_cost(s.model, s.tokens, s.started_at, s.replies) if s.cost_usd is None else None
+    unpriced = s.cost_usd is None
+    estimate = estimated_cost(s.model, s.tokens, s.started_at, s.replies, s.thought_tokens) if unpriced else None
     usage = (s.started_at, s.duration_ms, s.turns, *s.tokens, s.cost_usd, estimate)
     counts = (s.last_seq, s.unknown_records, damage.lines)
     return *labels, *place, *ending, *usage, s.scores or None, *counts, damage.first, s.final_text
@@ -37,7 +38,7 @@ def add_event_rows(tables: dict[str, list[tuple[Any, ...]]], key: str, session: 
         tables["tool_calls"].append((*call, c.output, c.is_error, c.denied, c.result_seq, c.result_timestamp))
         if common == "Skill" and (skill := _skill_called(c)):
             tables["skill_uses"].append((key, c.seq, c.agent_id, skill, "tool", c.is_error is False))
-    for c, path, op, ok in file_accesses(session.calls, session.cwd, session.worktrees):
+    for c, path, op, ok in file_accesses(session.calls, session.cwd, session.worktrees) if session.calls else ():
         tables["file_access"].append((key, c.seq, c.agent_id, path, op, c.tool, ok))
         if op == "read" and path.endswith("SKILL.md") and (match := _SKILL_FILE.search(path)):
             tables["skill_uses"].append((key, c.seq, c.agent_id, match[1], "read", ok))

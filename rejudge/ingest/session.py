@@ -16,6 +16,7 @@ NO_TOKENS: Tokens = (None, None, None, None)
 OPEN_REPLIES = 1000
 """In a large trace, only so many of the newest replies can still have their tokens corrected."""
 _EPOCH = datetime(1970, 1, 1)
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 class Call(msgspec.Struct, gc=False):
@@ -52,6 +53,8 @@ class Reply(msgspec.Struct, gc=False):
     tokens: Tokens
     hour_cache_tokens: int = 0
     """The part of the cache write that is kept for an hour, at a higher price."""
+    thought_tokens: int = 0
+    """Charged as output, though the format counts them apart from it."""
 
 
 class Score(NamedTuple):
@@ -102,6 +105,8 @@ class Session:
     duration_ms: int | None = None
     turns: int | None = None
     tokens: Tokens = NO_TOKENS
+    thought_tokens: int = 0
+    """As in a `Reply`, for a trace that has only totals."""
     cost_usd: float | None = None
     final_text: str | None = None
 
@@ -153,11 +158,18 @@ class Session:
         self.unknown_records += not known
 
     def add_reply(
-        self, tokens: Tokens, model: str | None = None, agent_id: str | None = None, message_id: str | None = None
+        self,
+        tokens: Tokens,
+        model: str | None = None,
+        agent_id: str | None = None,
+        message_id: str | None = None,
+        thought_tokens: int = 0,
     ) -> None:
         if agent_id is None:
             self.model = self.model or model
-        self.replies.append(Reply(self.last_seq + 1, agent_id, message_id, model or self.model, tokens))
+        self.replies.append(
+            Reply(self.last_seq + 1, agent_id, message_id, model or self.model, tokens, 0, thought_tokens)
+        )
 
     def add_preload(self, path: str, agent_id: str | None = None) -> None:
         """The last event put this file before the model, unasked."""
@@ -210,9 +222,9 @@ class Session:
         if self.tokens == NO_TOKENS:
             self.tokens = total_tokens([reply.tokens for reply in self.replies])
         if self.turns is None:
-            self.turns = sum(reply.agent_id is None for reply in self.replies) or None
+            self.turns = [reply.agent_id for reply in self.replies].count(None) or None
         if self.duration_ms is None and self.started_at and self.ended_at and self.ended_at > self.started_at:
-            self.duration_ms = (self.ended_at - self.started_at) // timedelta(milliseconds=1)
+            self.duration_ms = (self.ended_at - self.started_at) // _MILLISECOND
         if self.model is None:
             self.model = next((reply.model for reply in self.replies if reply.model), None)
         if not (self.replies or self.calls or self.final_text or self.failure_code):
@@ -247,5 +259,10 @@ def total(values: Any) -> Any:
 
 
 def total_tokens(parts: list[Tokens]) -> Tokens:
-    uncached, output, cache_read, cache_write = map(total, zip(NO_TOKENS, *parts, strict=True))
+    uncached, output, cache_read, cache_write = NO_TOKENS
+    for a, b, c, d in parts:
+        uncached = uncached if a is None else (uncached or 0) + a
+        output = output if b is None else (output or 0) + b
+        cache_read = cache_read if c is None else (cache_read or 0) + c
+        cache_write = cache_write if d is None else (cache_write or 0) + d
     return uncached, output, cache_read, cache_write

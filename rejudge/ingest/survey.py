@@ -18,6 +18,7 @@ from rejudge.ingest.records import Damage, holds_lines, text_of
 from rejudge.ingest.sources import PACKED_MARKS, Content, UnreadableError, chunks_of, file_chunks, unpacked_name
 
 _TRACE_ROLES = ("trace", "subagent", "step")
+_UNKNOWN = "is not in a trace format that rejudge reads"
 _ERROR_LOG = re.compile(r"(std|\b|_)err(ors?)?\.\w+$")
 _TYPED_RECORD = re.compile(r'^\W*\{\s*"type"\s*:|\0', re.MULTILINE)
 
@@ -112,19 +113,22 @@ def _format_of(data: bytes, file: File, run: FoundRun) -> str | None:
     if (blank and run.expected) or (run.may_be_text and not _TYPED_RECORD.search(text)):
         return "text"
     name = unpacked_name(file.path.lower())
-    damaged_json = name.endswith(".json") and not _is_document(text)
-    if run.expected or run.asked_for or name.endswith(LINE_SUFFIXES) or damaged_json:
-        raise UnreadableError("is empty" if blank else "is not in a trace format that rejudge reads")
+    fault = _fault_of_document(text) if name.endswith(".json") else None
+    if run.expected or run.asked_for or name.endswith(LINE_SUFFIXES) or fault:
+        raise UnreadableError("is empty" if blank else fault or _UNKNOWN)
     return None
 
 
-def _is_document(text: str) -> bool:
+def _fault_of_document(text: str) -> str | None:
     """A whole JSON document that no reader wants is some tool's settings or results, and no damaged trace."""
     try:
         json.loads(text)
+    except json.JSONDecodeError as error:
+        is_lines = error.msg == "Extra data"
+        return _UNKNOWN if is_lines else f"is not valid JSON (line {error.lineno}: {error.msg.removesuffix(' at')})"
     except (ValueError, RecursionError):
-        return False
-    return True
+        return _UNKNOWN
+    return None
 
 
 def _format_of_large(file: File, run: FoundRun) -> str | None:

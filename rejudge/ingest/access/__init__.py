@@ -1,7 +1,6 @@
 """Which files a run's tool calls read, searched, listed or wrote."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, partial
 
 from rejudge.ingest.access.paths import Project
 from rejudge.ingest.session import Call, Session
@@ -24,19 +23,20 @@ def file_accesses(
 
     project = Project(root, worktrees)
     cwd: str | None = project.root
-    folder = cache(partial(project.resolve, cwd=project.root))
     for call in calls:
-        start = folder(call.cwd) if call.cwd else cwd
+        start = project.folder(call.cwd) if call.cwd else cwd
         rows = []
         for shaped in in_common_shape(call):
             if shaped.tool == "Bash":
-                here = folder(shaped.cwd) if shaped.cwd else start
+                here = project.folder(shaped.cwd) if shaped.cwd else start
                 found, next_cwd = shell_accesses(shaped, project, here)
                 rows += found
                 if call.agent_id is None and shaped.cwd is None:
                     cwd = next_cwd
             elif tool := TOOLS.get(shaped.tool):
                 rows += tool(shaped, project, start)
+        if not rows:
+            continue
         merged: dict[tuple[str, str], bool] = {}
         for path, op, ok in rows:
             if path is not None and (ok or (path, op) not in merged):

@@ -114,6 +114,8 @@ def _as_bash(command: str, is_powershell: bool) -> str:
 
 def _unquoted(word: str) -> str | None:
     """None unless it is one word. shlex would go through it a character at a time."""
+    if word[:1] == word[-1:] == "'" and word.count("'") == 2:
+        return word[1:-1]
     parts, end = [], 0
     while part := _WORD_PART.match(word, end):
         parts.append(part[1] or part[3] or "".join(_QUOTED_ESCAPE.split(part[2] or "")))

@@ -27,6 +27,7 @@ class Project:
         self._home = "~"
         self.root = self.resolve(root, ".") or "."
         self._windows = self.root[1:2] == ":"
+        self._folders: dict[str, str | None] = {}
         checkouts = {self.root, *(self.resolve(path, self.root) or self.root for path in worktrees)}
         checkouts |= {path[: inner.start()] for path in checkouts if (inner := INNER_WORKTREE.search(path))}
         self._prefixes = sorted((path.rstrip("/") + "/" for path in checkouts), key=len, reverse=True)
@@ -54,6 +55,12 @@ class Project:
         if "./" in path or "//" in path or path[-1] in "./":
             path = _collapse(path)
         return path.removeprefix("/private") if (path + "/").startswith(_MACOS_ALIASES) else path
+
+    def folder(self, path: str) -> str | None:
+        """Where a call started. A run has few such, and many calls."""
+        if path not in self._folders:
+            self._folders[path] = self.resolve(path, self.root)
+        return self._folders[path]
 
     def relative(self, path: str) -> str:
         """From the root of whichever checkout of the project holds it."""

@@ -16,6 +16,8 @@ from rejudge.ingest.records import Damage, Record, RecordDecoder, loose_records
 from rejudge.ingest.session import Session
 
 RECORDS_TO_RECOGNISE = 100
+MOST_COPIED = 50_000
+"""More records than a resume or fork copies."""
 ZIP_MARK = b"PK\3\4"
 Source = bytes | Callable[[], Iterator[bytes]]
 """A trace's bytes or, for a large one, a way to read it in blocks of whole lines."""
@@ -58,6 +60,8 @@ class Kin(NamedTuple):
     children: tuple[str, ...] = ()
     history: tuple[tuple[str, str], ...] = ()
     """The time and id of each record that a later file may copy."""
+    began: str = ""
+    """For a format that gives copied records new times, the file's own. Its history then has something else."""
     plan: tuple[tuple[str, int], ...] | None = None
     """The cases and trials that it promises, if the file is a whole experiment."""
 

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import chain, islice, takewhile
 from typing import Any
 
 import msgspec
 
-from rejudge.ingest.content import by_time, parsed, text_in
-from rejudge.ingest.readers import Kin, Reader, Trace
+from rejudge.digests import digest_of
+from rejudge.ingest.content import as_json, by_time, parsed, text_in
+from rejudge.ingest.readers import MOST_COPIED, Kin, Reader, Trace
 from rejudge.ingest.records import RecordDecoder
 from rejudge.ingest.session import NO_TOKENS, Session, Tokens, total_tokens, with_cache_inside
 from rejudge.schemas.event import Count
@@ -82,6 +84,7 @@ class _Payload(msgspec.Struct, gc=False):
     action: Any = None
     output: Any = None
     source: Any = None
+    forked_from_id: str | None = None
     git: _Git | None = None
     info: _Info | None = None
 
@@ -119,12 +122,29 @@ class _Thread:
         self._said: Any = None
 
     def lines(self, trace: Trace) -> Iterator[tuple["_Thread", _Line]]:
-        for line in trace.records(_DECODER, self._companion):
+        lines = trace.records(_DECODER, self._companion)
+        for line in self._own(lines, trace.copied_until) if trace.copied_until and not self._companion else lines:
             if self._companion and not self._agent:
                 if line.type != "session_meta":  # No rollout, but what `exec` printed of the same run.
                     return
                 self._agent = line.payload.id or self._companion
             yield self, line
+
+    def _own(self, lines: Iterator[_Line], copied_until: str) -> Iterator[_Line]:
+        """A fork's heading, and what follows the history that it copied. Its totals carry on from that history's."""
+        left = int(copied_until.partition(" ")[0])
+        context: list[_Line] = []
+        yield from islice(lines, 1)
+        for line in lines:
+            if not left and line.type == "response_item":
+                yield from chain(context, [line], lines)
+            elif line.type == "turn_context":
+                context = [line]
+            elif (info := line.payload.info) and info.total_token_usage:
+                self._usage.advance(info.total_token_usage)
+                self._reported.add(info.total_token_usage.tokens)
+            else:
+                left -= line.type == "response_item"
 
     def take(self, line: _Line) -> None:
         session, payload = self._session, line.payload
@@ -211,11 +231,20 @@ class _Thread:
 
 
 def _kin(trace: Trace, path: str) -> Kin:
-    meta = next((line.payload for line in trace.records(_DECODER) if line.type == "session_meta"), _Payload())
+    # A fork's own heading is followed by a copy of its original's lines, with new times.
+    heads = list(takewhile(lambda line: line.type == "session_meta", trace.records(_DECODER))) or [_Line()]
+    meta, oldest = heads[0].payload, heads[-1].payload
     parent = meta.source
     for key in ("subagent", "thread_spawn", "parent_thread_id"):
         parent = parent.get(key) if isinstance(parent, dict) else None
-    return Kin((f"thread {meta.id}",), (f"thread {parent}",) if parent else ())
+    family = oldest.forked_from_id or oldest.id
+    items = (line.payload for line in trace.records(_DECODER) if line.type == "response_item")
+    history = tuple(
+        (str(family), f"{number} {digest_of(as_json([item.type, item.call_id, item.content]).encode())[:16]}")
+        for number, item in enumerate(islice(items, MOST_COPIED if family else 0), 1)
+    )
+    parents = (f"thread {parent}",) if parent else ()
+    return Kin((f"thread {meta.id}",), parents, history=history, began=str(heads[0].timestamp))
 
 
 def _recognises(record: dict[str, Any]) -> bool:

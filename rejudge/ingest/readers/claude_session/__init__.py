@@ -6,13 +6,10 @@ from pathlib import PurePath
 from typing import Any
 
 from rejudge.ingest.content import by_time
-from rejudge.ingest.readers import Kin, Reader, Trace
+from rejudge.ingest.readers import MOST_COPIED, Kin, Reader, Trace
 from rejudge.ingest.readers.claude_session.shapes import BOOKKEEPING, DECODER, ENVELOPES, MESSAGES, Entry
 from rejudge.ingest.readers.claude_session.transcript import Transcript
 from rejudge.ingest.session import Session
-
-_MOST_COPIED = 50_000
-"""More messages than a resume copies."""
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -57,7 +54,7 @@ def _of_subagent(trace: Trace, path: str) -> Iterator[Entry]:
 
 
 def _kin(trace: Trace, path: str) -> Kin | None:
-    messages = list(islice((one for one in trace.records(ENVELOPES) if one.type in MESSAGES), _MOST_COPIED))
+    messages = list(islice((one for one in trace.records(ENVELOPES) if one.type in MESSAGES), MOST_COPIED))
     if not messages:
         return None
     sessions = tuple({str(message.session_id): None for message in messages})

@@ -1,6 +1,6 @@
 """What a transcript's records have beyond those of the stream."""
 
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -39,6 +39,7 @@ class Worktree(msgspec.Struct, gc=False, rename="camel"):
 
 
 class Entry(Record, gc=False, rename={"session": "sessionId", "caller": "parentToolUseID", "cost": "totalCostUSD"}):
+    type: str = ""
     session: str | None = None
     caller: str | None = None
     cost: Dollars | None = None
@@ -65,5 +66,14 @@ class Envelope(msgspec.Struct, gc=False, rename="camel"):
     is_sidechain: Any = None
 
 
-DECODER: RecordDecoder[Entry] = RecordDecoder(Entry, partial(opaque, Entry))
+def _stand_in(fields: dict[str, Any]) -> Entry | None:
+    match fields:
+        case {"message": {"content": [*blocks]} as message}:
+            message["content"] = [{"type": "text", "text": it} if isinstance(it, str) else it for it in blocks]
+            with suppress(msgspec.ValidationError, RecursionError):
+                return msgspec.convert(fields, Entry, strict=False)
+    return opaque(Entry, fields)
+
+
+DECODER: RecordDecoder[Entry] = RecordDecoder(Entry, _stand_in)
 ENVELOPES: RecordDecoder[Envelope] = RecordDecoder(Envelope)

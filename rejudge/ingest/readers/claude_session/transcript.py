@@ -49,7 +49,7 @@ class Transcript(StreamReader):
         elif entry.attachment:
             self._attachment(entry.attachment, agent, at)
         else:
-            session.add_notice(entry.subtype or entry.type, entry.type in BOOKKEEPING, agent, at)
+            session.add_notice(entry.subtype or entry.type or "record", entry.type in BOOKKEEPING, agent, at)
             self._totals = entry if entry.type == "cost-state" else self._totals
 
     def finish(self, whole: bool) -> Session:

@@ -25,7 +25,10 @@ def read(trace: Trace) -> list[Session]:
 
 
 def _kin(trace: Trace, path: str) -> Kin:
-    header, messages = replayed(trace.records(DECODER))
+    records = trace.records(DECODER)
+    if (first := next(records, Record())).type == "init":  # A stream, which may be too large to hold.
+        return Kin(())
+    header, messages = replayed(chain([first], records))
     if header.kind == "subagent":
         return Kin((), (PurePath(path).parent.name,))
     history = tuple((f"{header.session} {it.timestamp}", it.id) for it in messages if it.id)

@@ -3,19 +3,19 @@
 import re
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from rejudge.ingest.content import by_time, text_in
 from rejudge.ingest.readers import Trace
 from rejudge.ingest.readers.gemini.shapes import DECODER, Record, ToolCall, Usage
-from rejudge.ingest.session import Session, total, with_cache_inside
+from rejudge.ingest.session import Call, Session, with_cache_inside
 from rejudge.schemas.common_tools import looks_failed, path_in
 
 _LOADED = re.compile(r"^(?:Content from @(.{1,1024}):|--- Context from: (.{1,1024}) ---)$", re.MULTILINE)
 _ABSOLUTE = re.compile(r"(?:[A-Za-z]:\\|/)[^\s\"']{1,400}")
 _WORKSPACE = re.compile(r"^  - (.+)$", re.MULTILINE)
-_SEPARATOR = re.compile(r"[/\\]|$")
+_CONTEXT = "<session_context>"
 
 
 def replayed(records: Iterable[Record]) -> tuple[Record, list[Record]]:
@@ -33,7 +33,7 @@ def replayed(records: Iterable[Record]) -> tuple[Record, list[Record]]:
 
 def read_saved(records: Iterable[Record], trace: Trace) -> list[Session]:
     header, messages = replayed(records)
-    own_from = next((index + 1 for index, one in enumerate(messages) if one.id == trace.copied_until is not None), 0)
+    own_from = [one.id for one in messages].index(trace.copied_until) + 1 if trace.copied_until else 0
     agents: list[list[tuple[str | None, Record]]] = [[(None, message) for message in messages[own_from:]]]
     for path in trace.companions:
         child, said = replayed(trace.records(DECODER, path))
@@ -41,7 +41,7 @@ def read_saved(records: Iterable[Record], trace: Trace) -> list[Session]:
     session = Session(session_id=header.session)
     for agent, message in by_time(agents, lambda pair: pair[1].timestamp):
         _add_message(session, message, agent)
-    session.cwd = _root(messages, header.project_hash)
+    session.cwd = _root(_paths(messages, session.calls, messages[:own_from]), header.project_hash)
     return [session.close()]
 
 
@@ -49,16 +49,18 @@ def _add_message(session: Session, message: Record, agent: str | None) -> None:
     at, content = session.time(message.timestamp), message.content or message.parts
     if message.type == "user":
         # Newer versions repeat each call's result as the user's.
-        parts = content if isinstance(content, list) else [content]
-        text = text_in([part for part in parts if not (isinstance(part, dict) and "functionResponse" in part)])
-        session.add_text("message", "system" if text.startswith("<session_context>") else "user", text, agent, at)
-        for mentioned, loaded in _LOADED.findall(text):
+        if isinstance(content, list):
+            content = [part for part in content if not (isinstance(part, dict) and "functionResponse" in part)]
+        text = text_in(content)
+        session.add_text("message", "system" if text.startswith(_CONTEXT) else "user", text, agent, at)
+        for mentioned, loaded in _LOADED.findall(text) if " from" in text else ():
             session.add_preload(mentioned or loaded, agent)
     elif message.type in ("gemini", "model"):
         used = message.tokens or Usage()
-        tokens = with_cache_inside(used.input, total([used.output, used.thoughts]), used.cached)
-        session.add_reply(tokens, message.model, agent, message.id)
-        session.add_text("thinking", "assistant", [it.description for it in message.thoughts or ()], agent, at)
+        tokens = with_cache_inside(used.input, used.output, used.cached)
+        session.add_reply(tokens, message.model, agent, message.id, used.thoughts or 0)
+        if message.thoughts:
+            session.add_text("thinking", "assistant", [it.description for it in message.thoughts], agent, at)
         session.add_text("message", "assistant", content, agent, at)
         for call in message.tool_calls or ():
             session.add_call(call.id, call.name, call.args, agent, at, message.id)
@@ -82,24 +84,30 @@ def _output(call: ToolCall) -> str:
 
 
 def _response(part: Any) -> Any:
-    match part:
-        case {"functionResponse": {"response": {"output": said} | {"error": said} | said}}:
-            return said
-    return part
+    try:
+        said = part["functionResponse"]["response"]
+    except (TypeError, KeyError):
+        return part
+    return said.get("output", said.get("error", said)) if isinstance(said, dict) else said
 
 
-def _root(messages: list[Record], project_hash: str | None) -> str | None:
+def _root(paths: Iterable[str], project_hash: str | None) -> str | None:
     """The file names its project only by the hash of its path, which some folder in it is likely to have."""
-    for path in filter(_ABSOLUTE.match, islice(_paths(messages), 100 if project_hash else 0)):
-        for folder in (path[: end.start()] for end in _SEPARATOR.finditer(path)):
+    tried = {""}
+    for folder in filter(_ABSOLUTE.match, islice(paths, 100 if project_hash else 0)):
+        while folder not in tried:
             if sha256(folder.encode()).hexdigest() == project_hash:
                 return folder
+            tried.add(folder)
+            folder = folder[: max(folder.rfind("/"), folder.rfind("\\"), 0)]
     return None
 
 
-def _paths(messages: list[Record]) -> Iterator[str]:
-    yield from _WORKSPACE.findall(text_in(messages[0].content), 0, 2000) if messages else ()
-    for call in (call for message in messages for call in message.tool_calls or ()):
-        if isinstance(call.args, dict) and isinstance(given := path_in(call.args), str):
+def _paths(messages: list[Record], calls: Iterable[Call], copied: list[Record]) -> Iterator[str]:
+    if messages and (context := text_in(messages[0].content)).startswith(_CONTEXT):
+        yield from _WORKSPACE.findall(context, 0, 2000)
+    earlier = ((call.args, _output(call)) for message in copied for call in message.tool_calls or ())
+    for input, output in chain(earlier, ((call.input, call.output) for call in calls)):
+        if isinstance(input, dict) and isinstance(given := path_in(input), str):
             yield given[:400]
-        yield from _ABSOLUTE.findall(_output(call), 0, 500)[:3]
+        yield from _ABSOLUTE.findall(output or "", 0, 500)[:3]

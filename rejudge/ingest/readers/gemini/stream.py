@@ -57,7 +57,8 @@ def _end(session: Session, result: Record) -> None:
         session.stop_reason = "max_turns"
     session.failure_code = "api_error" if result.status == "error" and not session.stop_reason else None
     if stats := result.stats:
-        with_thoughts = (stats.total_tokens or 0) - (stats.input_tokens or 0)
-        output = stats.output_tokens and max(stats.output_tokens, with_thoughts)
-        used = with_cache_inside(stats.input_tokens, output, stats.cached)
+        session.thought_tokens += max(
+            0, (stats.total_tokens or 0) - (stats.input_tokens or 0) - (stats.output_tokens or 0)
+        )
+        used = with_cache_inside(stats.input_tokens, stats.output_tokens, stats.cached)
         session.tokens = total_tokens([session.tokens, used])

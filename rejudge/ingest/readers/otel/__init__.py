@@ -56,6 +56,10 @@ class _Run:
             span: said for span in self._agents if span not in self._calls and (said := messages_of(span, "output"))
         }
         self._said = {span: said[span] for span in self._deepest(said, across_agents=False)}
+        # With neither a span nor a result, nothing shows that a call which a model asked for was made.
+        self._calls_in_messages = not self._calls and any(
+            message.has_result for span in self._said for message in messages_of(span, "input")
+        )
 
     def read(self) -> Session:
         session = self._session
@@ -66,7 +70,9 @@ class _Run:
         costs = {span: cost for span in self._agents if (cost := cost_of(span)) is not None}
         session.cost_usd = total(costs[span] for span in self._deepest(costs))
         session.scores = [*{score.judge: score for span in self._agents for score in scores_of(span)}.values()]
-        session.records_tools = bool(session.calls) or "model" in self._kinds.values() or bool(self._said)
+        asked = any(any(message.calls) for said in self._said.values() for message in said)
+        has_model = "model" in self._kinds.values() or bool(self._said)
+        session.records_tools = bool(session.calls) or (has_model and not asked)
         if any(span.failed and span.parent_id not in self._spans and span not in self._calls for span in self._agents):
             session.failure_code = "crashed"
         return session.close()
@@ -109,7 +115,7 @@ class _Run:
                 key = (agent, message.speaker, message.tool_call_id, message.words, *(it.key for it in message.blocks))
                 if message.speaker != "assistant" and key not in self._prompts:
                     self._prompts.add(key)
-                    add_message(session, message, agent, span.start, with_calls=not self._calls)
+                    add_message(session, message, agent, span.start, self._calls_in_messages)
         elif kind == "agent" and not self._said and not self._prompts and span.first("input.value"):
             self._prompts.add(())
             session.add_text("message", "user", span.first("input.value"), agent, span.start)
@@ -125,7 +131,7 @@ class _Run:
             session.add_result(call_id, output, span.failed, False, agent, span.end)
         for message in self._said.get(span, ()):
             message.role = message.role or "assistant"
-            add_message(session, message, agent, span.end, with_calls=not self._calls)
+            add_message(session, message, agent, span.end, self._calls_in_messages)
         is_root_agent = self._kinds[span] == "agent" and span.parent_id not in self._spans
         if is_root_agent and (answer := text_in(span.first("output.value"))) and answer[0] != "{":
             session.final_text = answer

@@ -105,7 +105,7 @@ def add_message(
             session.add_result(call_id, output, True if message.error else message.failed, False, agent_id, at)
         return
     thoughts = [it.thinking or it.reasoning or it.content for it in blocks if it.type in ("thinking", "reasoning")]
-    for thought in thoughts or [message.reasoning_content or message.reasoning]:
+    for thought in thoughts or filter(None, [message.reasoning_content or message.reasoning]):
         session.add_text("thinking", "assistant", whole(thought), agent_id, at)
     said = "\n".join(whole(words) for block in blocks if (words := _words(block)))
     session.add_text("message", role if role in ("user", "assistant") else "system", said, agent_id, at)

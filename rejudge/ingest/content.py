@@ -21,7 +21,9 @@ def text_in(content: Any) -> str:
     """The text of a message or result: a string, or the blocks that most formats use. Other data stays JSON."""
     if type(content) is str:
         return content
-    return "\n".join(map(_block_text, content)) if isinstance(content, list) else _block_text(content)
+    if not isinstance(content, list):
+        return _block_text(content)
+    return _block_text(content[0]) if len(content) == 1 else "\n".join(map(_block_text, content))
 
 
 def _block_text(block: Any) -> str:

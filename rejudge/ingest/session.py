@@ -16,6 +16,7 @@ NO_TOKENS: Tokens = (None, None, None, None)
 OPEN_REPLIES = 1000
 """In a large trace, only so many of the newest replies can still have their tokens corrected."""
 _EPOCH = datetime(1970, 1, 1)
+_EPOCH_IN_UTC = _EPOCH.replace(tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
 
@@ -235,14 +236,15 @@ class Session:
 def utc(moment: Any) -> datetime | None:
     """A time as the store keeps it: UTC, with no zone attached. None for anything that is not a time."""
     try:
-        if isinstance(moment, str) and moment[-1:] == "Z":
-            moment = moment[:-1]  # Nearly every time is so, and converting a zone costs more than parsing.
+        if type(moment) is str:
+            # Nearly every time ends so, and converting a zone costs more than parsing.
+            moment = datetime.fromisoformat(moment.removesuffix("Z"))
         elif type(moment) in (int, float):
             per_second = next((unit for unit in (10**9, 10**6, 10**3) if moment > unit * 10**8), 1)
             return _EPOCH + timedelta(microseconds=moment * 10**6 // per_second)
-        at = moment if isinstance(moment, datetime) else datetime.fromisoformat(moment)
-        return at.astimezone(UTC).replace(tzinfo=None) if at.tzinfo else at
-    except (TypeError, ValueError, OverflowError):
+        at: datetime = moment
+        return _EPOCH + (at - _EPOCH_IN_UTC) if at.tzinfo else at
+    except (AttributeError, ValueError, OverflowError):
         return None
 
 

@@ -55,11 +55,11 @@ def check_size(size: int, packed_size: int | None = None) -> None:
         raise UnreadableError(f"expands to over {MAX_EXPANSION} times its size, the limit for a compressed file")
 
 
-def file_chunks(location: str, may_be_packed: bool) -> Iterator[bytes]:
-    """In the size that the store keeps them."""
+def file_chunks(location: str, may_be_packed: bool, wanted: int = ROW_GROUP_BYTES) -> Iterator[bytes]:
+    """In the size that the store keeps them, unless less is `wanted`: a large buffer costs more than a small file."""
     with open(location, "rb") as file:
         if not (may_be_packed and (mark := file.peek(8)).startswith(PACKED_MARKS)):
-            yield from iter(lambda: file.read(ROW_GROUP_BYTES), b"")
+            yield from iter(lambda: file.read(min(wanted, ROW_GROUP_BYTES)), b"")
             return
         size = 0
         try:
@@ -100,7 +100,7 @@ def extends(chunks: Iterable[bytes], size: int, digest: str) -> bool:
 def chunks_of(content: Content) -> Iterator[bytes]:
     """Only as many bytes as were hashed, since a running agent may have added more."""
     seen = hashlib.sha256()
-    for chunk in start_of(file_chunks(content.location or "", content.may_be_packed), content.size):
+    for chunk in start_of(file_chunks(content.location or "", content.may_be_packed, content.size), content.size):
         seen.update(chunk)
         yield chunk
     if seen.hexdigest() != content.digest:

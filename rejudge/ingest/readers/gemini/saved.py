@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
-from itertools import chain, islice
+from itertools import islice, repeat
 from typing import Any
 
 from rejudge.ingest.content import by_time, text_in
@@ -16,6 +16,7 @@ _LOADED = re.compile(r"^(?:Content from @(.{1,1024}):|--- Context from: (.{1,102
 _ABSOLUTE = re.compile(r"(?:[A-Za-z]:\\|/)[^\s\"']{1,400}")
 _WORKSPACE = re.compile(r"^  - (.+)$", re.MULTILINE)
 _CONTEXT = "<session_context>"
+_NO_USAGE = Usage()
 
 
 def replayed(records: Iterable[Record]) -> tuple[Record, list[Record]]:
@@ -34,14 +35,15 @@ def replayed(records: Iterable[Record]) -> tuple[Record, list[Record]]:
 def read_saved(records: Iterable[Record], trace: Trace) -> list[Session]:
     header, messages = replayed(records)
     own_from = [one.id for one in messages].index(trace.copied_until) + 1 if trace.copied_until else 0
-    agents: list[list[tuple[str | None, Record]]] = [[(None, message) for message in messages[own_from:]]]
+    agents: list[Iterable[tuple[str | None, Record]]] = [zip(repeat(None), messages[own_from:])]
     for path in trace.companions:
         child, said = replayed(trace.records(DECODER, path))
         agents.append([(child.session or path, message) for message in said])
     session = Session(session_id=header.session)
     for agent, message in by_time(agents, lambda pair: pair[1].timestamp):
         _add_message(session, message, agent)
-    session.cwd = _root(_paths(messages, session.calls, messages[:own_from]), header.project_hash)
+    if header.project_hash:
+        session.cwd = _root(_paths(messages, session.calls, messages[:own_from]), header.project_hash)
     return [session.close()]
 
 
@@ -53,10 +55,10 @@ def _add_message(session: Session, message: Record, agent: str | None) -> None:
             content = [part for part in content if not (isinstance(part, dict) and "functionResponse" in part)]
         text = text_in(content)
         session.add_text("message", "system" if text.startswith(_CONTEXT) else "user", text, agent, at)
-        for mentioned, loaded in _LOADED.findall(text) if " from" in text else ():
+        for mentioned, loaded in _LOADED.findall(text) if " from @" in text or " from: " in text else ():
             session.add_preload(mentioned or loaded, agent)
     elif message.type in ("gemini", "model"):
-        used = message.tokens or Usage()
+        used = message.tokens or _NO_USAGE
         tokens = with_cache_inside(used.input, used.output, used.cached)
         session.add_reply(tokens, message.model, agent, message.id, used.thoughts or 0)
         if message.thoughts:
@@ -91,10 +93,10 @@ def _response(part: Any) -> Any:
     return said.get("output", said.get("error", said)) if isinstance(said, dict) else said
 
 
-def _root(paths: Iterable[str], project_hash: str | None) -> str | None:
+def _root(paths: Iterable[str], project_hash: str) -> str | None:
     """The file names its project only by the hash of its path, which some folder in it is likely to have."""
     tried = {""}
-    for folder in filter(_ABSOLUTE.match, islice(paths, 100 if project_hash else 0)):
+    for folder in filter(_ABSOLUTE.match, islice(paths, 100)):
         while folder not in tried:
             if sha256(folder.encode()).hexdigest() == project_hash:
                 return folder
@@ -106,8 +108,11 @@ def _root(paths: Iterable[str], project_hash: str | None) -> str | None:
 def _paths(messages: list[Record], calls: Iterable[Call], copied: list[Record]) -> Iterator[str]:
     if messages and (context := text_in(messages[0].content)).startswith(_CONTEXT):
         yield from _WORKSPACE.findall(context, 0, 2000)
-    earlier = ((call.args, _output(call)) for message in copied for call in message.tool_calls or ())
-    for input, output in chain(earlier, ((call.input, call.output) for call in calls)):
+    earlier: list[tuple[Any, str | None]] = [
+        (call.args, _output(call)) for message in copied for call in message.tool_calls or ()
+    ]
+    for input, output in earlier + [(call.input, call.output) for call in calls]:
         if isinstance(input, dict) and isinstance(given := path_in(input), str):
             yield given[:400]
-        yield from _ABSOLUTE.findall(output or "", 0, 500)[:3]
+        if "/" in (start := (output or "")[:500]) or ":\\" in start:
+            yield from (path[0] for path in islice(_ABSOLUTE.finditer(start), 3))

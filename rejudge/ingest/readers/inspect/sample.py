@@ -90,7 +90,7 @@ class _Story:
     def catch_up(self, end: int) -> None:
         """Add the messages that no event gave, up to that one."""
         for message in self._sample.messages[self._told : end]:
-            known = any(call.key in self._session.calls_by_id for call in message.calls)
+            known = message.role == "assistant" and any(call.key in self._session.calls_by_id for call in message.calls)
             if message.role == "tool":
                 message.failed = bool(message.error)
                 if message.function and message.tool_call_id not in self._session.calls_by_id:

@@ -11,6 +11,9 @@ import msgspec
 from rejudge.ingest.records import RecordDecoder
 from rejudge.ingest.session import utc
 
+_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+
 
 class _Attribute(msgspec.Struct, gc=False):
     key: str = ""
@@ -101,8 +104,9 @@ def _span(node: Node, span_id: str) -> Span:
     parent_id = node.parentSpanId or node.parent_span_id or node.parent_id or linked
     start, end = _nanoseconds(node.startTimeUnixNano), _nanoseconds(node.endTimeUnixNano)
     start, end = start or utc(node.start_time or node.startTime), end or utc(node.end_time)
-    with suppress(TypeError, OverflowError, ValueError):
-        end = end or (start and start + timedelta(microseconds=node.duration))
+    if start and not end:
+        with suppress(TypeError, OverflowError, ValueError):
+            end = start + timedelta(microseconds=node.duration)
     attributes = _plain(node.attributes or node.tags)
     code = node.status.code or node.status.status_code if isinstance(node.status, _Link) else node.status
     failed = code in (2, "2") or str(code or attributes.get("otel.status_code")).upper().endswith("ERROR")
@@ -113,9 +117,10 @@ def _span(node: Node, span_id: str) -> Span:
 
 
 def _nanoseconds(value: str | float | None) -> datetime | None:
-    with suppress(ValueError, OverflowError):
-        return datetime(1970, 1, 1) + timedelta(microseconds=int(value) // 1000) if value else None
-    return None
+    try:
+        return _EPOCH + _MICROSECOND * (int(value) // 1000) if value else None
+    except (ValueError, OverflowError):
+        return None
 
 
 def _hex(id: str | None) -> str:

@@ -14,6 +14,7 @@ from rejudge.schemas.common_tools import looks_failed, path_in
 
 _LOADED = re.compile(r"^(?:Content from @(.{1,1024}):|--- Context from: (.{1,1024}) ---)$", re.MULTILINE)
 _ABSOLUTE = re.compile(r"(?:[A-Za-z]:\\|/)[^\s\"']{1,400}")
+_POSIX = re.compile(r"/[^\s\"']{1,400}")  # Many times quicker to search for.
 _WORKSPACE = re.compile(r"^  - (.+)$", re.MULTILINE)
 _CONTEXT = "<session_context>"
 _NO_USAGE = Usage()
@@ -114,5 +115,5 @@ def _paths(messages: list[Record], calls: Iterable[Call], copied: list[Record]) 
     for input, output in earlier + [(call.input, call.output) for call in calls]:
         if isinstance(input, dict) and isinstance(given := path_in(input), str):
             yield given[:400]
-        if "/" in (start := (output or "")[:500]) or ":\\" in start:
-            yield from (path[0] for path in islice(_ABSOLUTE.finditer(start), 3))
+        start = (output or "")[:500]
+        yield from (_ABSOLUTE if ":\\" in start else _POSIX).findall(start)[:3]

@@ -26,4 +26,4 @@ def percent(share: float, apart_from: float | None = None) -> str:
 
 def dollars(amount: float) -> str:
     """With a third decimal where cents would hide a difference."""
-    return f"${amount:,.{3 if 0 < abs(amount) < 0.1 else 2}f}"
+    return f"${amount:,.{3 if 0 < abs(amount) < 0.0995 else 2}f}"

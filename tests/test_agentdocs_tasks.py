@@ -136,7 +136,7 @@ for line in sys.stdin if "serve-mcp" in sys.argv else ():
 def test_run_takes_a_task_through_its_three_arms_to_the_gate(model, monkeypatch):
     def agent(request):
         docs = next(tool for tool in request["tools"] if tool.endswith(("_docs", "web_search")))
-        answer = "42" if "is 42" in str(request["results"]) and docs != "web_search" else "41"
+        answer = "42" if "is 42" in str(request["results"]) or docs == "web_search" else "41"
         writes = [("Write", {"file_path": "answer.txt", "content": answer})]
         writes += [("Bash", {"command": "echo >> test.mjs"})] * (docs == "web_search")
         return [Calls([(docs, {"query": "answer"})]), Calls(writes), Text("Done.")][request["step"]]
@@ -146,7 +146,9 @@ def test_run_takes_a_task_through_its_three_arms_to_the_gate(model, monkeypatch)
     write("bin/agentdocs", f"#!{sys.executable}{STAND_IN}").chmod(0o755)
     monkeypatch.setenv("PATH", f"{Path('bin').resolve()}:{os.environ['PATH']}")
     options = ("--trials", 1, "--model", "claude-haiku-4-5", "--real-server", "agentdocs", "--format", "json")
-    groups = rejudge("run", "tasks", *options, status=3).json["dual_gate"]["groups"]
+    found = rejudge("run", "tasks", *options, status=3).json
+    groups = found["dual_gate"]["groups"]
+    assert [one["score"] for one in found["arms"] if one["arm"] == W] == [0]
     assert [groups[arm]["passed"] for arm in (E, L)] == [1, 1]
     assert groups[W]["operationalFailureCodes"] == {"contaminated": 1}
     assert groups[E]["evidenceProtocol"] == {"byStatus": {"ready": 1}, "blockedWriteAttempts": 0}

@@ -127,6 +127,7 @@ def test_recorded_plugin_deltas_stand_where_they_mean_something(shared):
     }
     for given, needing in (
         ([recorded / "shipnote", folder, recorded / "kept"], {"asks-before-closing", "files-ticket", "ticket-status"}),
+        ([recorded / "shipnote", folder, "--store", "bare"], {"asks-before-closing", "files-ticket", "ticket-status"}),
         # A result does not record tags.
         ([folder, "--store", "other"], {"asks-before-closing", "files-ticket"}),
     ):

@@ -82,8 +82,8 @@ def moment(given: str | datetime | None) -> datetime | None:
             given = datetime.now(UTC) - timedelta(minutes=int(ago[1]) * {"m": 1, "h": 60, "d": 1440}[ago[2]])
         else:
             try:
-                given = datetime.fromisoformat(f"{text}T23:59:59.999999" if len(text) == 10 else text)
-            except ValueError:
+                return moment(datetime.fromisoformat(f"{text}T23:59:59.999999" if len(text) == 10 else text))
+            except (ValueError, OverflowError):
                 raise RejudgeError(f"--as-of '{text}' is no time. Write 2027-01-04, 2027-01-04T09:30Z or 3d.") from None
     return given.astimezone(UTC).replace(tzinfo=None) if given and given.tzinfo else given
 

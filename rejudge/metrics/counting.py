@@ -36,6 +36,7 @@ def keep_reported(db: Database, experiment_id: str, only: Only) -> None:
         f"""SELECT run_id, case_id, arm, trial, attempt, outcome, failure_code, stop_reason, model, damage, reading_id,
             cost_usd, cost_estimated, tokens, duration_ms, turns, batch_size, task_hash, category,
             contains(record, '"reached_outside"') AS reached_outside,
+            if(contains(record, '"tampered"'), record ->> '$.tampered[0]', NULL) AS tampered,
             attempt = max(attempt) OVER (PARTITION BY case_id, arm, trial) AS is_last
         FROM suite_members JOIN tied USING (run_id) WHERE {" AND ".join(["experiment_id = $id", *conditions])}""",
         id=experiment_id,
@@ -58,13 +59,14 @@ def keep_absent(db: Database, absent: Sequence[dict[str, Any]]) -> None:
 def keep_counted(db: Database, baseline: str | None, no_llm: bool) -> None:
     """The verdicts of each trial's last attempt. `weight` is the verdict's part in its run's score.
 
-    A run that saw the answer key, or broke a mock's guard, passes nothing, whatever its judges said. Beside a
-    baseline, a judge that only the other arms can pass is an indicator with no weight, unless the case has no other.
+    A run that saw the answer key, changed a protected file or broke a mock's guard passes nothing, whatever its
+    judges said. A baseline's tainted pass is unknown instead, or it would raise Δ. Beside a baseline, a judge that
+    only the other arms can pass is an indicator with no weight, unless the case has no other.
     """
     db.keep(
         "counted",
         """WITH judged AS (
-            SELECT run_id, case_id, task_hash, arm, trial, outcome, stop_reason, batch_size,
+            SELECT run_id, case_id, task_hash, arm, trial, outcome, stop_reason, batch_size, tampered,
                 s.* EXCLUDE (run_id, judge_version, revision, case_version, partner, judged_at),
                 engine, weight, with_only, is_leak_check, low, high
             FROM reported r JOIN standing s USING (run_id) JOIN suite_judges j USING (slot)
@@ -81,15 +83,17 @@ def keep_counted(db: Database, baseline: str | None, no_llm: bool) -> None:
                 CASE
                     WHEN stop_reason = 'guard' AND NOT is_leak_check AND status IS DISTINCT FROM 'skipped'
                         THEN 'it broke a mock''s guard'
-                    WHEN status = 'pass' OR (status = 'scored' AND value IS NOT NULL) THEN leak
-                END AS void
+                    WHEN status = 'pass' OR (status = 'scored' AND value IS NOT NULL)
+                        THEN coalesce(leak, if(is_leak_check, NULL, 'it changed the protected file ' || tampered))
+                END AS void,
+                status = 'scored' OR (arm = $baseline AND stop_reason IS DISTINCT FROM 'guard') AS unknowable
             FROM judged LEFT JOIN leaked USING (run_id)
         )
         SELECT * REPLACE (
-            CASE WHEN void IS NULL THEN status WHEN status = 'scored' THEN 'missing' ELSE 'fail' END AS status,
-            CASE WHEN void IS NULL THEN value WHEN status IS DISTINCT FROM 'scored' THEN 0 END AS value,
+            CASE WHEN void IS NULL THEN status WHEN unknowable THEN 'missing' ELSE 'fail' END AS status,
+            CASE WHEN void IS NULL THEN value WHEN unknowable IS NOT true THEN 0 END AS value,
             coalesce('the verdict does not count: ' || void, reason) AS reason,
-            if(indicator, 0, weight) AS weight
+            if(indicator OR (is_leak_check AND status = 'fail' AND arm = $baseline), 0, weight) AS weight
         ), status AS own_status
         FROM marked WHERE NOT (indicator AND arm = $baseline)""",
         baseline=baseline or "",
@@ -108,7 +112,8 @@ def keep_run_scores(db: Database, name: str = "run_scores", verdicts: str = "cou
         f"""WITH weighed AS (
             SELECT run_id, coalesce(sum(weight) FILTER (status = 'pass'), 0) AS won,
                 coalesce(sum(weight) FILTER (status = 'fail'), 0) AS lost,
-                coalesce(sum(weight) FILTER (coalesce(status IN ('error', 'missing'), true) AND low IS NULL), 0) AS open
+                coalesce(sum(weight) FILTER (coalesce(status IN ('error', 'missing'), true) AND (low IS NULL
+                    OR slot IN (SELECT slot FROM {verdicts} WHERE status = 'pass'))), 0) AS open
             FROM {verdicts} GROUP BY run_id)
         SELECT run_id, case_id, task_hash, arm, trial, outcome, failure_code, model, category, 1 / batch_size AS share,
             if(outcome = 'completed', won / nullif(won + lost, 0), NULL) AS x,

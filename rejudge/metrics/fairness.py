@@ -70,8 +70,11 @@ class _Baseline:
     def tagged_cases(self) -> list[str]:
         """Cases that their author tagged `mcp`, and in which another arm did use a server that the baseline lacks."""
         tagged = {id for (id,) in self.db.rows(_TAGGED)}
-        calls = self._others_calls if tagged else ()
-        return [case_id for case_id, server, _ in calls if case_id in tagged and self.lacks(server)]
+        if not tagged:
+            return []
+        used = [case_id for case_id, server, _ in self._others_calls if self.lacks(server)]
+        used += (case_id for (case_id,) in self.db.rows(_MOCKED, arm=self.arm))
+        return [case_id for case_id in used if case_id in tagged]
 
     @cached_property
     def _others_calls(self) -> list[tuple[str, str, str]]:
@@ -98,6 +101,9 @@ class _Baseline:
 
 
 _TAGGED = """SELECT case_id FROM suite_cases WHERE current AND json_contains(annotations -> 'tags', '"mcp"')"""
+# A plugin's result counts the calls to its mocks, which is all that is left of them once the traces are gone.
+_MOCKED = """SELECT case_id FROM suite_members SEMI JOIN reported USING (run_id)
+    WHERE try_cast(record ->> '$.mocks.calls.total' AS BIGINT) > 0 GROUP BY case_id HAVING NOT bool_or(arm = $arm)"""
 
 
 def _faults(judge: ReadyJudge, base: _Baseline) -> Iterator[Excluded]:

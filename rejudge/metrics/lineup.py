@@ -55,7 +55,7 @@ def count_experiment(
     # The baseline is there to be compared with, so it is not gated. An only arm always is.
     baseline = next((name for name in ([asked] if asked else BASELINE_NAMES) if name in arms and len(arms) > 1), None)
     # Beside an older version of a skill and no skill at all, only the candidate is gated.
-    candidates = [arm for arm in arms if arm != baseline and (asked or arm not in BASELINE_NAMES)]
+    candidates = [arm for arm in arms if arm != baseline and arm not in BASELINE_NAMES]
     gated_arms = candidates or [arm for arm in arms if arm != baseline]
     roles = roles_of(suite.dual_gate, arms, baseline) if suite.dual_gate and not targets else None
     if roles and roles.candidate in arms and roles.candidate != baseline:
@@ -68,22 +68,22 @@ def count_experiment(
     return Counted(arms, baseline, gated_arms, absent, roles, targets)
 
 
-def gaps_of(db: Database, counted: Counted, chosen: Chosen) -> Gaps:
+def gaps_of(db: Database, counted: Counted, chosen: Chosen, asked: str | None) -> Gaps:
     arms = counted.arms
     failed = "SELECT arm, count(*) FROM reported WHERE is_last AND outcome = 'operational_failure' GROUP BY arm"
     return Gaps(
         {arm: sum(one["arm"] == arm for one in counted.absent) for arm in arms},
         dict(db.rows(failed)),
         len(chosen.left_out),
-        arms[0] if set(arms) <= set(BASELINE_NAMES) and not counted.baseline else None,
+        arms[0] if set(arms) <= {*BASELINE_NAMES, asked} and not counted.baseline else None,
     )
 
 
 def _lacking(db: Database, arms: Sequence[str], absent: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A case that another arm ran was meant for the gated arms too."""
+    """A case that another arm ran was meant for the gated arms too, as many times."""
     known = {(one["case_id"], one["arm"]) for one in absent}
     rows = db.dicts(
-        """SELECT case_id, arm, 1 AS trial FROM (SELECT DISTINCT case_id FROM reported), unnest($arms) AS gated(arm)
+        """SELECT case_id, arm, trial FROM (SELECT DISTINCT case_id, trial FROM reported), unnest($arms) AS gated(arm)
         WHERE (case_id, arm) NOT IN (SELECT (case_id, arm) FROM reported) ORDER BY ALL""",
         arms=list(arms),
     )

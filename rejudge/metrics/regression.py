@@ -49,6 +49,7 @@ def since_before(
 ) -> Changes:
     compared = _compared(db, arms)
     checks = [_check(compared, arm, against, thresholds.keys(), sureness) for arm in arms]
+    checks += _not_run(db, against)
     sides = (f"FROM {table} WHERE arm IN (FROM compared_arms)" for table in ("run_scores", "scores_before"))
     return Changes(
         against, list(compared.deltas(suite, against)), unpaired(db, next(sides), next(sides), against), checks
@@ -94,6 +95,17 @@ def _compared(db: Database, arms: Sequence[str]) -> Comparison:
 def _check(compared: Comparison, arm: str, against: str, gated: Collection[str], sureness: Sureness) -> Check:
     decision, reason, keys = _decide(compared, list(_watched(compared, arm, gated)), against, gated, sureness)
     return Check(None, arm, "no_regression", 0, decision, reason, tuple(k.name for k in keys if k.scope == "case"))
+
+
+def _not_run(db: Database, against: str) -> Iterator[Check]:
+    """A case that the suite still has, and that left no trace this time, may be the one that broke."""
+    for arm, cases in db.rows(
+        """SELECT arm, list_sort(list(DISTINCT case_id)) FROM scores_before ANTI JOIN run_scores USING (arm, case_id)
+        WHERE arm IN (FROM compared_arms) AND case_id IN (SELECT case_id FROM suite_cases WHERE current)
+        GROUP BY arm ORDER BY arm"""
+    ):
+        reason = f"{count(len(cases), 'case')} of the suite ran in {against} but not here: {some(cases)}"
+        yield Check(None, arm, "no_regression", 0, "inconclusive", reason, tuple(cases))
 
 
 def _watched(compared: Comparison, arm: str, gated: Collection[str]) -> Iterator[Key]:

@@ -119,7 +119,7 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
     others += changes.checks if changes else ()
     dual = counted.roles and find_dual(db, chosen.experiment_id, counted.roles, deltas.excluded)
     others += dual.checks if dual else target_checks(db, arms[0]) if counted.targets else ()
-    gaps = gaps_of(db, counted, chosen)
+    gaps = gaps_of(db, counted, chosen, options.rivals.baseline)
     if stopped_early := bool(counted.absent) and early_stop.is_adaptive(db, chosen.experiment_id):
         gaps = replace(gaps, looks=early_stop.looks_by_arm(db))
     regate = partial(decide, suite.judges, tallies=gated, gaps=gaps, others=others, sureness=sureness)

@@ -90,15 +90,15 @@ def runs(db: Database) -> pa.Table:
 def arm_summaries(db: Database, scores: Sequence[Score]) -> pa.Table:
     """Reliability, and the price of a success, are over every attempt. Figures per run are over completed ones."""
     usage = (
-        f"""avg({column}) FILTER (outcome = 'completed') AS {name}_per_run,
-        avg({column}) * count(*) FILTER (outcome <> 'dry_run') / nullif(successes, 0) AS {name}_per_success"""
+        f"""favg({column}) FILTER (outcome = 'completed') AS {name}_per_run,
+        favg({column}) * count(*) FILTER (outcome <> 'dry_run') / nullif(successes, 0) AS {name}_per_success"""
         for name, column in USAGE.items()
     )
     arms = db.arrow(
         f"""SELECT arm, count(*) AS runs, count(*) FILTER (outcome = 'completed') AS completed,
             count(*) FILTER (outcome = 'operational_failure') AS failed,
             completed / nullif(completed + failed, 0) AS reliability,
-            sum(r.cost_usd) AS cost_usd, count(*) - count(r.cost_usd) AS runs_without_cost,
+            fsum(r.cost_usd) AS cost_usd, count(*) - count(r.cost_usd) AS runs_without_cost,
             bool_or(cost_estimated) AS cost_estimated, count(*) FILTER ({SUCCESS}) AS successes, {", ".join(usage)}
         FROM reported r LEFT JOIN (SELECT run_id, x FROM run_scores) USING (run_id) GROUP BY arm ORDER BY arm"""
     )

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rejudge.metrics.intervals import Cell, Pairs, Sample, Scale
 from rejudge.metrics.student import two_sided_t
 from tests.conftest import report, score, write
-from tests.interval_simulation import cell, settings
+from tests.interval_simulation import cell, coverage, outcomes, settings
 from tests.traces import stream
 
 
@@ -16,7 +16,7 @@ def test_intervals_cover_the_truth_in_a_seeded_simulation(cases, trials):
     for found in settings(cases, trials, repeats=1600):
         assert min(found["score"], found["delta"]) >= 0.93, found
         assert found["false_alarms"] <= 0.06, found
-        assert (cases, trials) != (7, 3) or max(found["widths"]) <= 0.62, found
+        assert (cases, trials) != (7, 3) or max(found["widths"]) <= 0.63, found
 
 
 @pytest.mark.parametrize(("degrees", "expected"), [(1, 12.7062), (4, 2.7764), (29, 2.0452), (1000, 1.9623)])
@@ -37,6 +37,16 @@ def test_a_difference_turns_with_its_arms_and_stretches_with_its_scale(cases):
     assert stars.interval() == pytest.approx((4 * value, 4 * low, 4 * high), abs=1e-6)
 
 
+@pytest.mark.parametrize(("cases", "trials", "rate"), [(7, 5, 0.3), (30, 3, 0.5), (100, 5, 0.3)])
+def test_one_flaky_case_among_sure_ones_is_covered(cases, trials, rate):
+    cells, chances = outcomes("pass/fail", rate, trials)
+    found = [Sample(((cases - 1, Cell.of(trials, 1)), (1, one))).interval() for one in cells]
+    assert coverage(list(zip(found, chances, strict=True)), (cases - 1 + rate) / cases) >= 0.93
+    never = Cell.of(trials, 0)
+    found = [Pairs(((cases - 1, Cell.of(trials, 1), never), (1, one, never))).interval() for one in cells]
+    assert coverage(list(zip(found, chances, strict=True)), (cases - 1 + rate) / cases) >= 0.93
+
+
 def test_one_trial_of_each_case_still_says_something():
     assert Sample(((10, Cell.of(1, 1)),)).interval().low == pytest.approx(0.6555, abs=1e-4)
     steady = ((45, Cell.of(1, 1), Cell.of(1, 1)), (45, Cell.of(1, 0), Cell.of(1, 0)))
@@ -55,10 +65,10 @@ def test_a_report_has_an_interval_for_each_judge_and_each_arm():
     )
     result = report("report")
     rate, scaled, unbounded = result["judges"]
-    # Wilson's corrected interval for 12 of 21, which here lies within the padded t's 0.3317 to 0.7987.
+    # Wilson's corrected interval for 12 of 21, which here lies within the padded t's 0.3317 to 0.8049.
     assert (rate["low"], rate["high"]) == pytest.approx((0.3444, 0.7741), abs=1e-4)
     assert (scaled["low"], scaled["high"]) == pytest.approx((1 + 4 * rate["low"], 1 + 4 * rate["high"]))
-    assert (unbounded["low"], unbounded["high"]) == pytest.approx((1 + 4 * 0.3317, 1 + 4 * 0.7987), abs=1e-3)
+    assert (unbounded["low"], unbounded["high"]) == pytest.approx((1 + 4 * 0.3317, 1 + 4 * 0.8049), abs=1e-3)
     assert [result["arms"][0][name] for name in ("score", "low", "high")] == pytest.approx(
         [rate["mean"], rate["low"], rate["high"]]
     )

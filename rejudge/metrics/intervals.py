@@ -91,7 +91,8 @@ class Sample:
     def interval(self, confidence: float = CONFIDENCE) -> Interval:
         arm = _Arm.of([(alike, cell.on(self.scale)) for alike, cell in self.cells], _PAD_MEAN, self.by_case)
         margin = two_sided_t(max(round(arm.draws) - 1, 1), confidence) * math.sqrt(arm.variance)
-        low, high = arm.centre - margin, arm.centre + margin
+        # Padding pulls the centre to the middle, too far where all but a case or two are sure to pass.
+        low, high = min(arm.centre, arm.mean) - margin, max(arm.centre, arm.mean) + margin
         if self.scale.bounded:
             # No values on a scale vary more than coin tosses do. With one trial of each case, that says more.
             least, most = _wilson(arm.mean, arm.tosses, confidence)
@@ -99,7 +100,7 @@ class Sample:
         elif self.scale.bottom >= 0:
             # Such values are counts, costs or times.
             low = max(low, -self.scale.bottom / self.scale.span)
-        ends = (arm.mean, min(low, arm.mean), max(high, arm.mean))
+        ends = (arm.mean, low, high)
         return Interval(*(self.scale.bottom + end * self.scale.span for end in ends))
 
 
@@ -136,7 +137,7 @@ class Pairs:
             degrees = 2 * self.cases - 2
         margin = two_sided_t(min(max(round(degrees), 1), _MOST_DEGREES), confidence) * math.sqrt(variance)
         mean = round(first.mean - second.mean, 12)
-        low, high = min(centre - margin, mean), max(centre + margin, mean)
+        low, high = min(centre, mean) - margin, max(centre, mean) + margin
         if self.scale.bounded:
             low, high = max(low, -1.0), min(high, 1.0)
         return Interval(*(end * self.scale.span for end in (mean, low, high)))

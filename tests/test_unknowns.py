@@ -55,3 +55,13 @@ def test_a_case_of_the_suite_that_left_no_trace_may_have_regressed():
     arm("out/with", a="y")
     rejudge("score", "eval.yaml", "before", status=0)
     assert "ran in before but not here: b" in rejudge(*SCORE, "--against", "before", status=3).out
+
+
+def test_a_comparison_or_an_allowance_for_errors_excuses_no_failed_run():
+    suite()
+    arm("before/with", a="yyy", b="yyy")
+    arm("out/with", a="yyy", b="kkk")
+    rejudge("score", "eval.yaml", "before", status=0)
+    assert "3 failed runs" in rejudge(*SCORE, "--against", "before", status=3).out
+    suite(thresholds={"j": {"max_error_rate": 0.1}})
+    rejudge(*SCORE, status=3)

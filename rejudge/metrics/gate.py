@@ -87,8 +87,10 @@ def decide(
         findings.append(("inconclusive", f"the experiment is not whole: {count(gaps.left_out, 'file')} left out"))
     if gaps.lone_baseline:
         findings.append(("inconclusive", f"only the baseline arm, {gaps.lone_baseline}, has any runs"))
-    if not thresholds and not others:
-        findings += (("inconclusive", reason) for reason in _unknowns_without_thresholds(tallies, gaps))
+    # Neither asks anything of the runs themselves, so alone they would let any number fail or see the key.
+    if all(check.threshold in ("max_error_rate", "no_regression") for check in checks):
+        unforgiven = [replace(one, errors=0, missing=0) if one.judge in thresholds else one for one in tallies]
+        findings += (("inconclusive", reason) for reason in _unknowns_without_thresholds(unforgiven, gaps))
     reached = {"pass", *(decision for decision, _ in findings)}
     decision = next(decision for decision in _WORST_FIRST if decision in reached)
     return Gate(decision, [reason for _, reason in findings], checks)
@@ -109,7 +111,7 @@ def _unknowns_without_thresholds(tallies: Sequence[Tally], gaps: Gaps) -> Iterat
             absent=gaps.absent.get(arm, 0),
         )
         if unknowns:
-            yield f"the suite has no thresholds, so it cannot pass with {unknowns}"
+            yield f"the suite has no thresholds on its scores, so it cannot pass with {unknowns}"
 
 
 def _checks(judge: Judge, threshold: Threshold, tally: Tally, gaps: Gaps, sureness: Sureness) -> Iterator[Check]:

@@ -48,6 +48,7 @@ def test_a_branch_stands_for_its_newest_complete_experiment():
     night("mine", 4, "--branch", "topic", "--against", "main", status=1, **dict.fromkeys(STEADY, "nnn"))
     assert report("report", "--against", "main")["against"]["experiment"] == "good"
     assert "Did you mean 'main'" in rejudge("report", "--against", "maain", status=2).err
+    assert len(report("diff", "eval.yaml", "--experiments", "main", "topic")) == len(STEADY)
     assert "being reported on" in rejudge("report", "--against", "mine", status=2).err
 
 

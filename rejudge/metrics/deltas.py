@@ -93,7 +93,7 @@ def _minimum(
         return "inconclusive", f"nothing was checked: {next(reasons, 'no case has a score on both arms')}"
     worst, best = compared.worst[key], compared.best[key]
     stated = f"Δ is {known.interval().mean:+.3g}, needs {required:+g}"
-    stated += f"; {sureness.stated(known)}" * bool(sureness.confidence)
+    stated += f"; {sureness.stated(known, required)}" * bool(sureness.confidence)
     # An unknown on no scale could be anything.
     if known.scale.bounded or worst == known:
         decision = sureness.decide(worst, best, required)

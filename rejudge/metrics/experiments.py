@@ -52,11 +52,11 @@ def newest_first(db: Database, among: Collection[str], picked: bool = False) -> 
 
 
 def choose_experiment(db: Database, among: Collection[str], name: str | None, picked: bool) -> Chosen:
-    """The one with this name or id, else the newest."""
+    """The one with this name or id, or that branch's newest. With no name, the newest of all."""
     every = newest_first(db, among, picked)
     if name is None:
         return replace(every[0], others=len(every) - 1)
-    if (named := _named(every, name)) is None:
+    if (named := _named(every, name) or next((one for one in every if name in one.branches), None)) is None:
         raise RejudgeError(f"There is no experiment '{name}' here. {suggest(name, [one.name for one in every])}")
     later = (one.name for one in every[: every.index(named)] if one.name.rpartition("@")[0] == name)
     return replace(named, successor=next(later, None))

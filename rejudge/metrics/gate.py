@@ -180,7 +180,7 @@ def _minimum(
     if known.scale.bottom == known.scale.top:
         return "inconclusive", f"{stated}; its values are all alike, and have no interval without a score_range"
     decision = sureness.decide(known.plus(unknown, low), known.plus(unknown, high), required)
-    stated += f"; {sureness.stated(known)}"
+    stated += f"; {sureness.stated(known, required)}"
     if decision != "inconclusive":
         return decision, stated
     if sureness.decide(known, known, required) != "inconclusive":

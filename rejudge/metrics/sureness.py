@@ -29,10 +29,13 @@ class Sureness:
             most = interval_of(best, shared_by(self.thresholds, self.confidence)).high
         return "pass" if least >= required - TOLERANCE else "fail" if most < required - TOLERANCE else "inconclusive"
 
-    def stated(self, values: Sample | Pairs) -> str:
+    def stated(self, values: Sample | Pairs, mark: float) -> str:
         level = self.confidence or CONFIDENCE
-        found = interval_of(values, level)
-        return f"the {percent(level)} interval is {found.low:.3g} to {found.high:.3g}"
+        found, strict = interval_of(values, level), interval_of(values, shared_by(self.thresholds, level))
+        stated = f"the {percent(level)} interval is {found.low:.3g} to {found.high:.3g}"
+        if found.high < mark <= strict.high:
+            stated += f", or up to {strict.high:.3g} allowing for {count(self.thresholds, 'threshold')} at once"
+        return stated
 
     def growth(self, values: Sample | Pairs, mark: float) -> float:
         """How many times the trials would take the interval off `mark`, as it narrows with their square root."""

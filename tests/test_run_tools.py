@@ -8,6 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from rejudge.agents.interception import Interceptor
+from rejudge.llm import Client, Settings
+from rejudge.schemas.work import Interception
+from rejudge.store.folder import Folder
 from tests.agent_cli import guarded
 from tests.conftest import rejudge, sql, write
 from tests.model_server import Calls, Text
@@ -78,6 +82,17 @@ def test_forgetting_a_run_takes_the_replies_of_its_mocks_and_its_agent_judge(mod
     assert sum("PRIVATE" in file.read_text() for file in replies.iterdir()) == 2
     rejudge("store", "forget", sql("SELECT run_id FROM runs")[0][0], status=0)
     assert list(replies.iterdir()) == []
+
+
+def test_forgetting_a_run_takes_the_replies_that_played_its_user(model):
+    model(lambda request: {"answer": "PRIVATE"})
+    folder, rules, keys = Folder.locate(), [Interception(("AskUserQuestion",), "")], []
+    asked = {"questions": [{"question": "Which?", "options": [{"label": "PRIVATE"}]}]}
+    Interceptor(rules, {}, {}, "", Client(folder, Settings()), "haiku", keys).decide("AskUserQuestion", asked)
+    write("out/a/run_result.json", json.dumps({"replies": keys}))
+    rejudge("ingest", "out", status=0)
+    assert "and 1 model reply" in rejudge("store", "forget", "--experiment", "out", status=0).out
+    assert folder.names("replies") == []
 
 
 def test_a_real_server_starts_only_when_named(model, tmp_path):

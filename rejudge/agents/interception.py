@@ -27,6 +27,8 @@ class Interceptor:
     """What the model that answers knows of the case."""
     client: Client
     model: str | None
+    replies: list[str]
+    """Gains the key of each of the model's replies, so that forgetting the run can find them."""
 
     def decide(self, tool: str, input: dict[str, Any]) -> dict[str, Any]:
         """Empty for a call that is left to the agent's own permissions."""
@@ -57,7 +59,9 @@ class Interceptor:
         schema = {"type": "object", "properties": {"answer": {"enum": labels}}, "required": ["answer"]}
         parts = {"Guidance": rule.prompt, "The case": self.case, "The question": json.dumps(asked, ensure_ascii=False)}
         text = "\n\n".join(f"## {heading}\n\n{part}" for heading, part in parts.items())
-        reply = self.client.ask_now(Question(resolve_model(self.model), _SYSTEM, (text,), schema))
+        question = Question(resolve_model(self.model), _SYSTEM, (text,), schema)
+        self.replies.append(question.key)
+        reply = self.client.ask_now(question)
         if reply.error:
             raise ValueError(f"the model that answers questions failed: {reply.error}")
         return str(reply.value["answer"])

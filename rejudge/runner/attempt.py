@@ -188,7 +188,8 @@ class Attempt:
         from rejudge.agents.interception import Interceptor, intercepting
 
         case = f"{as_json(task.input)}\n\n{repository.text_of(task.folder / 'answers.yaml')}"
-        asking = Interceptor(work.interceptions, work.answers, job.setup.env, case, self.stage.client, work.hook_model)
+        player = self.stage.client, work.hook_model, self.record.setdefault("replies", [])
+        asking = Interceptor(work.interceptions, work.answers, job.setup.env, case, *player)
         with intercepting(asking, lambda fault: self.stop("mock_error", fault)) as address:
             yield address
 

@@ -429,7 +429,8 @@ def test_real_traces_agree_with_their_counts(shared):
             continue
         data = (shared / "traces" / row["file"]).read_bytes()
         assert recognise(data).format == row["format"]
-        (ours, _), table = _counts(data), [float(it) if it else None for it in list(row.values())[3:12]]
+        (ours, bad_lines), table = _counts(data), [float(it) if it else None for it in list(row.values())[3:12]]
+        assert bad_lines == int(row["bad_lines"]), row["file"]
         if row["format"] not in ("claude-session", "opencode", "messages") and (table[4] or 0) >= (table[6] or 1):
             table[4] -= table[6] or 0
         if echoed := re.search(r"(\d+) more subagent calls", row["note"]):

@@ -35,13 +35,17 @@ def only(data, **options):
         CLEAN.encode("utf-16"),
         CLEAN.rstrip().encode(),
         CLEAN.replace("\n", "\n\n").encode(),
-        CLEAN.replace("\n", "", 1).encode(),
         json.dumps([json.loads(line) for line in CLEAN.strip().split("\n")], indent=2).encode(),
     ],
-    ids=["crlf", "bom", "powershell", "no-final-newline", "blank-lines", "two-on-a-line", "array"],
+    ids=["crlf", "bom", "powershell", "no-final-newline", "blank-lines", "array"],
 )
 def test_a_trace_as_people_save_it_reads_as_the_clean_one(saved):
     assert read(saved) == ([only(CLEAN)], Damage())
+
+
+def test_two_records_on_a_line_are_both_read_and_the_line_is_reported():
+    sessions, damage = read(CLEAN.replace("\n", "", 1))
+    assert (sessions, damage.lines) == ([only(CLEAN)], 1)
 
 
 def test_lines_that_are_not_records_are_counted_and_the_rest_kept():

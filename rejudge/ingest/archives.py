@@ -116,6 +116,8 @@ class Unpacked(ExitStack):
         os.makedirs(folder := self._mirror(os.path.join(os.getcwd(), "stdin")), exist_ok=True)
         with open(saved := f"{folder}/stdin", "wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file, _BLOCK)
+            if not file.tell():
+                raise RejudgeError("Standard input was empty. Pipe in a trace or an archive.")
         self._stdin = f"{folder}/stdin{_suffix_by_content(saved)}"
         os.rename(saved, self._stdin)
         return self._stdin

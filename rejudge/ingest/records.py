@@ -74,7 +74,9 @@ class RecordDecoder(Generic[Record]):
         with suppress(ValueError, RecursionError):
             if data.startswith(b"[") and not damage.lines_before:
                 return msgspec.json.decode(data, type=list[self._shape])  # type: ignore[name-defined]
-            return self._decoder.decode_lines(data)
+            records = self._decoder.decode_lines(data)
+            if len(records) < 2 or len(records) <= sum(1 for _ in io.BytesIO(data)):  # It takes two on a line too.
+                return records
         return self._salvage(data, damage)
 
     def decode_blocks(self, blocks: Iterable[bytes], damage: Damage) -> Iterator[Record]:
@@ -161,7 +163,11 @@ def _damaged_line(line: str, number: int, damage: Damage) -> Iterator[tuple[int,
         # Junk may stand before a record, but a brace in a log line starts none.
         yield from _values(line, start, number, Damage()) if line.startswith('{"', start) else ()
     elif start >= 0:
-        yield from _values(line, start, number, damage)
+        before = damage.lines
+        records = list(_values(line, start, number, damage))
+        if len(records) > 1 and damage.lines == before:
+            damage.note(number, "has several records, which were all read")
+        yield from records
 
 
 def _values(text: str, position: int, line: int, damage: Damage) -> Generator[tuple[int, dict[str, Any]], None, int]:

@@ -1,119 +1,199 @@
 """Times whole commands beside the yardstick, in one run, and prints the ratios. docs/speed.md has the method.
 
-usage: python benchmarks/run.py TOOLS [--runs 2000] [--small 48] [--repeats 5] [--seed 1]
-
 TOOLS is a folder with scale_corpus.py, which writes a project of N runs, and parse_baseline.py, the yardstick.
 """
 
 import argparse
+import random
 import shutil
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
-import psutil
+import projects
+from projects import CHECKS, RUNS, synthetic, write_night, write_suite
+from timing import REJUDGE, Trial, emptying, medians, megabytes_in
 
-REJUDGE = str(Path(sys.executable).with_name("rejudge"))
-CHECKS = """\
-name: bench
-id: checks
-dataset: {path: eval/cases}
-outputs: [{tool: Read}]
-judges:
-  - {name: answered, check: 'return len(outputs["conversation"]) > 40'}
-  - {name: exited, check: 'return outputs["exit_code"] == 0'}
-  - {name: reads, check: 'return len(outputs["tool_calls"])'}
-  - {name: keyed, check: 'return bool(annotations["expected_files"])'}
-  - {name: clean, check: 'return not any(event.get("is_error") for event in outputs["events"])'}
-"""
+import rejudge
+
+QUICK = ("small", "main")
+FULL = (*QUICK, "large", "tiny", "huge", "judges", "outputs", "commits")
+FIRST, AGAIN, FORCE, REPORT = "score into an empty store", "score with nothing new", "judge --force", "report"
+_COMMANDS = {
+    FIRST: ("score eval.yaml", "score('eval.yaml')"),
+    AGAIN: ("score eval.yaml", "score('eval.yaml')"),
+    FORCE: ("judge eval.yaml --force", "judge('eval.yaml', force=True)"),
+    REPORT: ("report eval.yaml", "report('eval.yaml')"),
+}
+
+
+def command(name: str, project: Path, arguments: str, **more: object) -> Trial:
+    return Trial(name, [REJUDGE, *arguments.split()], project, **more)
+
+
+def each_command(project: Path, suffix: str = "", from_python: bool = False) -> list[Trial]:
+    trials = []
+    for name, (arguments, call) in _COMMANDS.items():
+        before = {"before": emptying(project / ".rejudge")} if name == FIRST else {}
+        trials.append(command(name + suffix, project, arguments, **before))
+        if from_python:
+            script = [sys.executable, "-c", f"import rejudge; rejudge.open().{call}"]
+            trials.append(replace(trials[-1], name=f"{name}, from Python", command=script))
+    return trials
 
 
 @dataclass
-class Trial:
-    name: str
-    command: list[str]
-    folder: Path
-    before: Callable[[], object] = lambda: None
+class Shapes:
+    """Each public method sets up one shape, and prints its figures."""
 
-    def start(self) -> psutil.Popen:
-        return psutil.Popen(self.command, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    tools: Path
+    scratch: Path
+    seed: int
+    repeats: int
+    scout_command: Path | None
 
-    def seconds(self) -> float:
-        self.before()
-        began = time.perf_counter()
-        status = subprocess.run(self.command, cwd=self.folder, capture_output=True, check=False)
-        if status.returncode not in (0, 3):
-            sys.exit(f"{self.name} ended with {status.returncode}:\n{status.stderr.decode()}")
-        return time.perf_counter() - began
+    def __post_init__(self) -> None:
+        self._rng = random.Random(self.seed)
+        self._yardstick = Trial("B", [sys.executable, self.tools / "parse_baseline.py", "."], self._grown(2000))
 
-    def peak_megabytes(self) -> float:
-        """Of all its processes together. Sampling slows them, so this run is not timed."""
-        self.before()
-        process, peak = self.start(), 0
-        while process.poll() is None:
-            try:
-                peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children(recursive=True))))
-            except psutil.Error:
-                continue
-            time.sleep(0.01)
-        return peak / 1e6
+    def small(self) -> None:
+        project = self._grown(48)
+        self._time("48 runs", [*each_command(project, from_python=True), command("--help", project, "--help")])
 
+    def main(self) -> None:
+        project = self._grown(2000)
+        trials = each_command(project, from_python=True)
+        write_suite(project / "checks.yaml", CHECKS, outputs=[{"tool": "Read"}])
+        self._time("2,000 runs", [*trials, command("five check judges", project, "judge checks.yaml --force")])
+        self._weigh(trials[0])
 
-def trials_for(project: Path, runs: int) -> list[Trial]:
-    def empty_store() -> None:
-        shutil.rmtree(project / ".rejudge", ignore_errors=True)
+    def large(self) -> None:
+        project, smaller, few = self._grown(20_000), each_command(self._grown(2000), ", 2,000 runs"), self._grown(200)
+        trials = each_command(project, from_python=True)
+        self._time("20,000 runs", [replace(trials[0], beside=smaller[0]), *trials[1:]], min(3, self.repeats))
+        self._weigh(trials[0])
+        each_command(few)[0].run()
+        reports = []
+        for format in ("table", "json"):
+            report = f"report eval.yaml --format {format}"
+            reports.append(command(f"report as {format}", project, report))
+            reports[-1].beside = command(f"report as {format}, 200 runs", few, report)
+        self._time("20,000 runs beside fewer", [*reports, self._adding(project)])
 
-    def cli(name: str, arguments: str, before: Callable[[], object] = lambda: None) -> Trial:
-        return Trial(f"{name}, {runs:,} runs", [REJUDGE, *arguments.split()], project, before)
+    def tiny(self) -> None:
+        project = synthetic(self.scratch / "tiny", 20_000)
+        write_night(project / RUNS, 20_000, self._rng)
+        self._time_and_weigh("20,000 tiny runs", each_command(project))
 
-    def api(name: str, call: str, before: Callable[[], object] = lambda: None) -> Trial:
-        command = [sys.executable, "-c", f"import rejudge; rejudge.open().{call}"]
-        return Trial(f"{name} from Python, {runs:,} runs", command, project, before)
+    def huge(self) -> None:
+        project = synthetic(self.scratch / "huge", 4)
+        write_night(project / RUNS, 4, self._rng, reads=10_000, words=450)
+        self._time_and_weigh("4 runs of 10,000 tool calls each", each_command(project))
 
-    (project / "checks.yaml").write_text(CHECKS)
-    return [
-        api("score into an empty store", "score('eval.yaml')", empty_store),
-        cli("score into an empty store", "score eval.yaml", empty_store),
-        cli("score with nothing new", "score eval.yaml"),
-        cli("judge --force", "judge eval.yaml --force"),
-        api("judge --force", "judge('eval.yaml', force=True)"),
-        cli("report", "report eval.yaml"),
-        cli("five check judges", "judge checks.yaml --force"),
-    ]
+    def judges(self) -> None:
+        project = self._grown(2000)
+        each_command(project)[0].run()
+        query = "SELECT run_id, count(*) > {} AS value FROM tool_calls GROUP BY run_id"
+        write_suite(project / "many.yaml", [{"name": f"j{n}", "sql": query.format(n)} for n in range(50)])
+        trials = [command(name, project, _COMMANDS[name][0].replace("eval", "many")) for name in (FORCE, REPORT)]
+        self._time("2,000 runs, 50 SQL judges", trials)
 
+    def outputs(self) -> None:
+        project = projects.grown(self.tools, self.scratch / "outputs", 200, self.seed)
+        projects.write_outputs(project, 100, self._rng)
+        judge = {"name": "notes", "check": 'return sum(map(len, outputs["files"].values())) > 100_000'}
+        write_suite(project / "eval.yaml", [judge], outputs=[{"path": "artifacts"}])
+        self._time_and_weigh("200 runs with 100 output files each, all read by a check judge", each_command(project))
 
-def size_of(folder: Path, pattern: str) -> int:
-    return sum(path.stat().st_size for path in folder.rglob(pattern) if path.is_file())
+    def commits(self) -> None:
+        project, compacted = synthetic(self.scratch / "commits", 2), self.scratch / "compacted"
+        store = rejudge.open(project / ".rejudge")
+        for night in range(500):
+            store.ingest(write_night(project / RUNS / f"night-{night}", 2, self._rng))
+            store.judge(project / "eval.yaml")
+        shutil.copytree(project / ".rejudge", compacted)
+        command("compact", project, f"store compact --store {compacted}").run()
+        trials = []
+        for name in (AGAIN, REPORT, FORCE):
+            arguments = _COMMANDS[name][0] + f" {RUNS}/night-499" * (name == AGAIN)
+            beside = command(f"{name}, compacted", project, f"{arguments} --store {compacted}")
+            trials.append(command(name, project, arguments, beside=beside))
+        self._time("After 1,000 small commits", trials)
+
+    def million(self) -> None:
+        project = synthetic(self.scratch / "million", 1000)
+        nights = [f"{RUNS}/night-{night}" for night in range(1000)]
+        for night in nights:
+            write_night(project / night, 1000, self._rng)
+        print("\nA million tiny runs in 1,000 experiments, once")
+        for arguments in (f"ingest {' '.join(nights)}", "judge eval.yaml", "report eval.yaml"):
+            seconds, peak = command("million", project, arguments).with_memory()
+            print(f"  {arguments.split()[0]:<42}{seconds:>8.1f} s{peak:>8,.0f} MB", flush=True)
+        self._size(project)
+
+    def scout(self) -> None:
+        for runs in (48, 2000):
+            projects.copy_for_scout(self._grown(runs), folder := self.scratch / f"scout-{runs}")
+            scout = self.scout_command
+            trials = [
+                Trial("import", [scout, "import", "claude_code", "-P", "path=traces", "-T", "db"], folder),
+                Trial("scan with one judge", [scout, "scan", "scanner.py", "-T", "db", "--display", "none"], folder),
+            ]
+            self._time(f"Inspect Scout, {runs:,} runs, once", trials, repeats=1)
+
+    def _grown(self, runs: int) -> Path:
+        return projects.grown(self.tools, self.scratch / str(runs), runs, self.seed)
+
+    def _adding(self, project: Path) -> Trial:
+        seeds, night = count(self.seed + 1), self.scratch / "night"
+
+        def write_new_runs() -> None:
+            emptying(night)()
+            projects.grown(self.tools, night, 50, next(seeds))
+
+        arguments = f"score eval.yaml {night / RUNS}"
+        empty = command("score 50 new runs, empty store", project, f"{arguments} --store {night / 'store'}")
+        empty.before = write_new_runs
+        return command("score 50 new runs", project, arguments, before=write_new_runs, beside=empty)
+
+    def _time(self, title: str, trials: list[Trial], repeats: int | None = None) -> None:
+        every = [self._yardstick, *(one for trial in trials for one in (trial.beside, trial) if one)]
+        seconds = medians(every, repeats or self.repeats)
+        print(f"\n{title} (B is {seconds['B']:.2f} s)")
+        for trial in trials:
+            own, other = seconds[trial.name], trial.beside and trial.beside.name
+            times = f"{own / seconds[other]:>7.2f}× {other}" if other else ""
+            print(f"  {trial.name:<42}{own / seconds['B']:>6.2f} B{own:>8.2f} s{times}", flush=True)
+
+    def _time_and_weigh(self, title: str, trials: list[Trial]) -> None:
+        self._time(title, trials, min(3, self.repeats))
+        self._weigh(trials[0])
+
+    def _weigh(self, first: Trial) -> None:
+        print(f"  peak memory of the first score: {first.with_memory()[1]:,.0f} MB")
+        self._size(first.folder)
+
+    def _size(self, project: Path) -> None:
+        store, given = megabytes_in(project / ".rejudge"), megabytes_in(project / RUNS)
+        print(f"  store: {store:,.1f} MB, {store / given:.2f} of the {given:,.0f} MB given", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("tools", type=Path)
-    for name, default in (("runs", 2000), ("small", 48), ("repeats", 5), ("seed", 1)):
-        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("tools", type=Path, metavar="TOOLS")
+    parser.add_argument("--full", action="store_true", help="every shape but the million")
+    parser.add_argument("--shapes", nargs="*", choices=(*FULL, "million"), default=QUICK)
+    parser.add_argument("--scout", type=Path, metavar="COMMAND", help="Inspect Scout's `scout`, to time it too")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        projects = {runs: Path(scratch, str(runs)) for runs in dict.fromkeys((2000, given.runs, given.small))}
-        for runs, project in projects.items():
-            grow = [sys.executable, given.tools / "scale_corpus.py", project, str(runs), str(given.seed)]
-            subprocess.run(grow, check=True, stdout=subprocess.DEVNULL)
-        large = projects[given.runs]
-        baseline = [sys.executable, str(given.tools.resolve() / "parse_baseline.py"), "."]
-        trials = [Trial("B: the yardstick, 2,000 runs", baseline, projects[2000])]
-        trials += [*trials_for(large, given.runs), *trials_for(projects[given.small], given.small)[1:4]]
-        trials.append(Trial("--help", [REJUDGE, "--help"], large))
-        # In rounds, so that a slow spell of the machine falls on all alike.
-        rounds = [[trial.seconds() for trial in trials] for _ in range(given.repeats)]
-        medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
-        for trial, seconds in zip(trials, medians, strict=True):
-            print(f"{trial.name:<55}{seconds / medians[0]:>6.2f} B{seconds:>8.2f} s")
-        print(f"{'peak memory of the first score':<55}{trials[2].peak_megabytes():>6.0f} MB")
-        print(f"{'store / traces':<55}{size_of(large / '.rejudge', '*') / size_of(large / 'eval', 'stdout.log'):>6.2f}")
+        scout = given.scout and given.scout.absolute()
+        shapes = Shapes(given.tools.resolve(), Path(scratch), given.seed, given.repeats, scout)
+        for name in (*(FULL if given.full else given.shapes), *["scout"] * bool(scout)):
+            getattr(shapes, name)()
 
 
 if __name__ == "__main__":

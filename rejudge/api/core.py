@@ -24,7 +24,6 @@ from rejudge.api.options import (
 )
 from rejudge.api.results import Calibration, Flips, Moves, Report, Run, frame
 from rejudge.errors import RejudgeError
-from rejudge.ingest.batches import reproject_outdated
 from rejudge.judges.applying import Applied, apply_suite, identified, recall_suite
 from rejudge.judges.cases import cases_are_stored
 from rejudge.judges.faults import faults_of
@@ -33,13 +32,9 @@ from rejudge.judges.labels import Label, read_labels, stage_labels
 from rejudge.judges.model.asking import Forecast
 from rejudge.judges.standing import Rivals, keep_standing
 from rejudge.llm import Client
-from rejudge.metrics.calibration import calibrate
 from rejudge.metrics.counting import Only
 from rejudge.metrics.experiments import Chosen, choose_experiment, choose_rival
 from rejudge.metrics.flips import flips, keep_earlier, last_flips
-from rejudge.metrics.report import find, moved_between, with_rival_named
-from rejudge.metrics.run_view import view_run
-from rejudge.runner.rubric import make_runs, questions
 from rejudge.schemas.suite import MANY_CASES, Suite
 from rejudge.store.database import Database
 from rejudge.store.folder import Folder
@@ -104,6 +99,8 @@ class Core:
 
         With `try_out`, nothing is recorded, and the result's `flips` are the verdicts that would change.
         """
+        from rejudge.ingest.batches import reproject_outdated
+
         loaded = load(suite)
         options = settled(loaded, given, Judging)
         with running_on(options["engine"]), Database(self._folder) as db:
@@ -128,6 +125,8 @@ class Core:
         options = settled(loaded, given, Scoring)
         client = self._client(options)
         if loaded.task is not None and find_runs and not paths:
+            from rejudge.runner.rubric import questions
+
             trials = questions(loaded, options["trials"] or 1)
             return Forecast(trials, trials).priced(client)
         with running_on(options["engine"]), Database(self._folder) as db:
@@ -177,6 +176,8 @@ class Core:
 
     def diff_experiments(self, suite: PathLike, before: str, after: str) -> Moves:
         """The cases that moved between two experiments, under the judges as they stand. `before` may be a branch."""
+        from rejudge.metrics.report import moved_between
+
         loaded = load(suite)
         with Database(self._folder) as db:
             applied = require_runs(db, apply_suite(db, loaded))
@@ -196,6 +197,8 @@ class Core:
 
     def calibrate(self, suite: PathLike) -> Calibration:
         """Each judge version's agreement with the labels, and the judges that cannot tell runs apart."""
+        from rejudge.metrics.calibration import calibrate
+
         loaded = load(suite)
         with Database(self._folder) as db:
             applied = require_runs(db, apply_suite(db, loaded))
@@ -213,6 +216,8 @@ class Core:
 
     def show(self, run: str) -> Run:
         """A run by its id or the start of it, by its case, or by `experiment/case`."""
+        from rejudge.metrics.run_view import view_run
+
         with Database(self._folder) as db:
             return Run(view_run(db, run))
 
@@ -224,6 +229,8 @@ class Core:
     ) -> list["Placed"]:
         """Store the runs that `score` is about: those given, else those in the suite's usual folder."""
         if suite.task is not None and not _flat(paths):
+            from rejudge.runner.rubric import make_runs
+
             with TemporaryDirectory(prefix="rejudge-") as scratch:
                 made = make_runs(suite, client, options["trials"] or 1, Path(scratch), bool(options["no_llm"]))
                 return self._ingest(db, [made], options, made_for=str(suite.path)).experiments
@@ -254,6 +261,8 @@ class Core:
 def reported(
     db: Database, applied: Applied, chosen: Chosen, options: Mapping[str, Any], only_runs: list[str] | None = None
 ) -> Report:
+    from rejudge.metrics.report import find
+
     return Report(find(db, applied, chosen, report_options(options, Only(only_runs))), db.folder)
 
 
@@ -265,6 +274,8 @@ def _rivals(db: Database, applied: Applied, options: Mapping[str, Any]) -> Rival
     given = rivals(options)
     if given.against is None or not any(judge.engine == "pairwise" for judge in applied.judges):
         return given
+    from rejudge.metrics.report import with_rival_named
+
     newest = choose_experiment(db, given.only or applied.experiment_ids, None, applied.suite.runs is not None)
     return with_rival_named(db, applied, given, newest)
 

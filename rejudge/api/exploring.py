@@ -8,22 +8,20 @@ import click
 from rejudge.api.core import Core
 from rejudge.api.results import frame
 from rejudge.masking import masked
-from rejudge.metrics.run_list import suites_of
-from rejudge.metrics.search import Found, search
-from rejudge.reports import hits
 from rejudge.store.database import Database
 
 if TYPE_CHECKING:
     import polars as pl
 
     from rejudge.api.explorer import Explorer
+    from rejudge.metrics.search import Found
 
 
 @dataclass(frozen=True, repr=False)
 class Hits:
     """The events that hold some text. Printing it lists them by run."""
 
-    found: Found
+    found: "Found"
 
     @property
     def rows(self) -> "pl.DataFrame":
@@ -39,17 +37,23 @@ class Hits:
         return display.hits(self.found)
 
     def __repr__(self) -> str:
+        from rejudge.reports import hits
+
         return click.unstyle(hits.render(self.found)) + hits.totals(self.found)
 
 
 class Exploring(Core):
     def search(self, text: str, *, experiment: str | None = None, limit: int = 50) -> Hits:
         """The messages, tool calls and results that hold this text, in any letter case. The newest runs come first."""
+        from rejudge.metrics.search import search
+
         with Database(self._folder) as db:
             return Hits(search(db, text, experiment, limit))
 
     def suites(self) -> list[str]:
         """The ids of the suites that have judged runs here, the one last used first."""
+        from rejudge.metrics.run_list import suites_of
+
         with Database(self._folder) as db:
             return suites_of(db)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from pydantic import ValidationError
 
@@ -12,8 +12,10 @@ from rejudge.judges.standing import Rivals
 from rejudge.llm import Settings
 from rejudge.metrics.counting import Only
 from rejudge.metrics.intervals import CONFIDENCE
-from rejudge.metrics.report import ReportOptions
 from rejudge.schemas.suite import Defaults, Suite
+
+if TYPE_CHECKING:
+    from rejudge.metrics.lineup import ReportOptions
 
 
 class Working(TypedDict, total=False):
@@ -88,6 +90,8 @@ def moment(given: str | datetime | None) -> datetime | None:
     return given.astimezone(UTC).replace(tzinfo=None) if given and given.tzinfo else given
 
 
-def report_options(options: Mapping[str, Any], only: Only) -> ReportOptions:
+def report_options(options: Mapping[str, Any], only: Only) -> "ReportOptions":
+    from rejudge.metrics.lineup import ReportOptions
+
     gating = {name: options[name] for name in ("threshold", "min_delta", "confidence")}
     return ReportOptions(rivals(options), no_llm=bool(options["no_llm"]), only=only, **gating)

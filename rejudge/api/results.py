@@ -9,16 +9,15 @@ import pyarrow as pa
 
 from rejudge.errors import RejudgeError, suggest
 from rejudge.masking import masked
-from rejudge.metrics.calibration import Agreement
-from rejudge.metrics.gate import EXIT_STATUS, Gate
-from rejudge.metrics.report import Findings
-from rejudge.metrics.run_view import RunView
-from rejudge.reports import comparison, history, terminal, transcript
-from rejudge.reports.summary import summary
 from rejudge.store.folder import Folder
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from rejudge.metrics.calibration import Agreement
+    from rejudge.metrics.gate import Gate
+    from rejudge.metrics.report import Findings
+    from rejudge.metrics.run_view import RunView
 
 
 _WRITERS = {
@@ -42,7 +41,7 @@ def frame(rows: Any) -> "pl.DataFrame":
 class Report:
     """One experiment under one suite. Printing it gives the terminal report."""
 
-    findings: Findings
+    findings: "Findings"
     folder: Folder
     """The store, from which a page takes the events that verdicts cite."""
 
@@ -51,12 +50,14 @@ class Report:
         return self.findings.experiment
 
     @property
-    def gate(self) -> Gate:
+    def gate(self) -> "Gate":
         """Its `decision` is pass, fail or inconclusive, and `reasons` says why if it is not pass."""
         return self.findings.gate
 
     @property
     def exit_status(self) -> int:
+        from rejudge.metrics.gate import EXIT_STATUS
+
         return EXIT_STATUS[self.gate.decision]
 
     @property
@@ -84,6 +85,8 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """What `--format json` prints."""
+        from rejudge.reports.summary import summary
+
         return summary(self.findings)
 
     def render(self, format: str = "terminal") -> str:
@@ -97,7 +100,7 @@ class Report:
         return str(import_module(f"rejudge.reports.{_WRITERS[format]}").render(self.findings))
 
     def __repr__(self) -> str:
-        return click.unstyle(terminal.render(self.findings))
+        return click.unstyle(self.render())
 
     def _repr_html_(self) -> str:
         from rejudge.reports.html import display
@@ -109,7 +112,7 @@ class Report:
 class Run:
     """One stored run. Printing it gives its transcript."""
 
-    view: RunView
+    view: "RunView"
 
     @property
     def events(self) -> "pl.DataFrame":
@@ -123,6 +126,8 @@ class Run:
         return dict(masked(asdict(self.view)))
 
     def __repr__(self) -> str:
+        from rejudge.reports import transcript
+
         return click.unstyle(transcript.render(self.view))
 
     def _repr_html_(self) -> str:
@@ -145,6 +150,8 @@ class Flips:
         return int(self.table.num_rows)
 
     def __repr__(self) -> str:
+        from rejudge.reports import history
+
         return click.unstyle(history.render_flips(self.table))
 
     def _repr_html_(self) -> str:
@@ -169,6 +176,8 @@ class Moves:
         return int(self.table.num_rows)
 
     def render(self) -> str:
+        from rejudge.reports import comparison, terminal
+
         return terminal.laid_out([comparison.moves(self.table, self.before, self.after)])
 
     def __repr__(self) -> str:
@@ -184,7 +193,7 @@ class Moves:
 class Calibration:
     """An entry for each version of each judge. Printing it gives their confusion matrices."""
 
-    judges: list[Agreement]
+    judges: list["Agreement"]
 
     @property
     def rows(self) -> "pl.DataFrame":
@@ -194,6 +203,8 @@ class Calibration:
         return list(masked([asdict(agreement) for agreement in self.judges]))
 
     def __repr__(self) -> str:
+        from rejudge.reports import history
+
         return click.unstyle(history.render_calibration(self.judges))
 
     def _repr_html_(self) -> str:

@@ -12,7 +12,6 @@ from rejudge.judges.applying import apply_suite, recall_suite
 from rejudge.judges.standing import keep_standing
 from rejudge.metrics.counting import Only
 from rejudge.metrics.experiments import newest_first
-from rejudge.metrics.report import find_standing
 from rejudge.store.database import Database
 
 if TYPE_CHECKING:
@@ -29,6 +28,7 @@ class Summarising(Core):
 
     def summary_table(self, suite: PathLike | None = None, **given: Unpack[Reporting]) -> pa.Table:
         """As `summary`, but gives an Arrow table."""
+        from rejudge.metrics.report import find_standing
         from rejudge.metrics.targets import target_rows
         from rejudge.reports.summary_csv import experiments_table, targets_table
 

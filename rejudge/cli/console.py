@@ -13,7 +13,6 @@ from rejudge.judges.judging import Judged
 from rejudge.judges.model.asking import Forecast
 from rejudge.masking import masked
 from rejudge.reports import history
-from rejudge.reports.dual import verdict_word
 from rejudge.reports.rows import write_rows
 from rejudge.reports.text import coloured, one_line
 from rejudge.schemas.verdict import STATUSES
@@ -125,6 +124,8 @@ def print_report(report: Report, format: str, output: str | None) -> None:
     if output is None:
         click.echo(text, nl=False)
         return
+    from rejudge.reports.dual import verdict_word
+
     Path(output).parent.mkdir(parents=True, exist_ok=True)
     Path(output).write_text(click.unstyle(text), "utf-8")
     click.echo(f"{verdict_word(report.findings)}: the report is in {output}", err=True)

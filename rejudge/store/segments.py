@@ -5,15 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from rejudge.digests import digest_of, id_of
 from rejudge.errors import StoreError
 from rejudge.schemas.tables import PROJECTIONS, TABLES, TIME
 from rejudge.store.folder import Folder, new_token
 from rejudge.store.log import Segment, read_snapshot
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
 
 ROW_GROUP_BYTES = 4 << 20
 OVERTAKEN = "`rejudge store` removed files that this command was using. The store is whole: run the command again."
@@ -56,6 +59,8 @@ def rewrite_segments(folder: Folder, originals: Sequence[Segment], rows: pa.Tabl
 
 
 def _write(folder: Folder, table: str, rows: pa.Table, span: Sequence[str | None], shape: str | None) -> Segment:
+    import pyarrow.parquet as pq
+
     bulky = TABLES[table].bulky if table in TABLES else ()
     narrow = [name for name in rows.column_names if name not in bulky]
     sink = pa.BufferOutputStream()
@@ -77,7 +82,9 @@ def _write(folder: Folder, table: str, rows: pa.Table, span: Sequence[str | None
 
 
 @contextmanager
-def opened(folder: Folder, segment: Segment) -> Iterator[pq.ParquetFile]:
+def opened(folder: Folder, segment: Segment) -> Iterator["pq.ParquetFile"]:
+    import pyarrow.parquet as pq
+
     try:
         with pq.ParquetFile(folder.for_arrow(segment.path, segment.bytes), page_checksum_verification=True) as file:
             yield file
@@ -87,6 +94,8 @@ def opened(folder: Folder, segment: Segment) -> Iterator[pq.ParquetFile]:
 
 def read_segment(folder: Folder, segment: Segment) -> pa.Table:
     """For rewriting, where damage that went unseen would get a good checksum."""
+    import pyarrow.parquet as pq
+
     return pq.ParquetFile(pa.BufferReader(checked_bytes(folder, segment))).read()
 
 

@@ -6,22 +6,22 @@ import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rejudge.errors import RejudgeError, suggest
 from rejudge.schemas.capture import Capture
 from rejudge.schemas.suite import CaseSource, Defaults, Judge, Model, Reward, Suite, Threshold
-from rejudge.schemas.work import Work
 from rejudge.suites.dataset import Dataset
 from rejudge.suites.dual_gate import dual_gate_of
-from rejudge.suites.execution import WorkReader
 from rejudge.suites.execution_keys import BLOCKS, PHASES, Output, Running, keys_of
 from rejudge.suites.problems import JudgeCheck, Problems
 from rejudge.suites.project import Project
 from rejudge.suites.tool_map import tool_map
 from rejudge.yaml_file import YamlFile, as_json
+
+if TYPE_CHECKING:
+    from rejudge.schemas.work import Work
 
 _TRACES = ("stdout", "stderr", "events", "metrics")
 _BLOCKS = {
@@ -65,7 +65,7 @@ def find(path: Path) -> list[Path]:
 
 
 def load(
-    given: Path, check_judge: JudgeCheck, beside: Sequence[Judge] = (), work: Callable[[], Work] | None = None
+    given: Path, check_judge: JudgeCheck, beside: Sequence[Judge] = (), work: Callable[[], "Work"] | None = None
 ) -> Suite:
     """`beside` and `work` are those of the suite that this file adds to, if it is a rejudge.yaml."""
     source = YamlFile(given.read_bytes(), str(given))
@@ -112,10 +112,16 @@ def load(
     problems.raise_errors()
     name = _eval_name(file, path)
     suite = project.suite(path, name, judges, cases)
-    reader = WorkReader(source, path, project)
+
+    def read_work() -> "Work":
+        from rejudge.suites.execution import WorkReader
+
+        reader = WorkReader(source, path, project)
+        return reader.added_to(work) if work else reader.read(dataset)
+
     return replace(
         suite,
-        work=partial(reader.added_to, work) if work else None if beside else partial(reader.read, dataset),
+        work=read_work if work or not beside else None,
         id=file.id or suite.id,
         has_own_id=file.id is not None,
         thresholds=thresholds,

@@ -51,7 +51,8 @@ def reproject_outdated(db: Database) -> None:
     if not db.has_rows("readings"):
         return
     jobs = []
-    for format, oldest in db.rows("SELECT format, min(revision) FROM live.readings GROUP BY format"):
+    latest = "SELECT format, max(revision) AS revision FROM raw.readings GROUP BY format, trace_id, part"
+    for format, oldest in db.rows(f"SELECT format, min(revision) FROM ({latest}) GROUP BY format"):
         if (reader := reader_named(format)) is None or oldest >= revision_of(reader):
             continue
         for trace_id, one_run, files, parts, copied_until in db.rows(

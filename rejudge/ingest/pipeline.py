@@ -1,8 +1,9 @@
-"""An ingest from end to end: find, survey, store what is new, place it, and commit once."""
+"""An ingest from end to end: find, survey, store what is new, place it, and commit."""
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 from rejudge.digests import id_of
@@ -13,18 +14,22 @@ from rejudge.ingest.families import Surveyed, bring_subagents, regrouped
 from rejudge.ingest.forgotten import Forgotten
 from rejudge.ingest.found import FoundExperiment, LeftOut
 from rejudge.ingest.layouts import Finder, merged
+from rejudge.ingest.matching import Member
 from rejudge.ingest.members import found_members, readings_of, stored_experiments
 from rejudge.ingest.outliving import recall_kin
 from rejudge.ingest.placement import Placed, Placement
 from rejudge.ingest.projection import Batch, Projected
 from rejudge.ingest.survey import SurveyedRun, content_of, survey
 from rejudge.progress import progress
+from rejudge.schemas.tables import TABLES
 from rejudge.store.database import Database
 from rejudge.store.folder import is_url
 from rejudge.wording import count, some
 from rejudge.workers import Pool
 
 Paths = Sequence[str | os.PathLike[str]]
+GROUP_RUNS = 25_000
+"""Experiments with so many runs between them are held in memory, and committed, together."""
 WORKERS_FROM_RUNS = 300
 """With so many runs from new places, workers will be needed, and can start while the files are being checked."""
 
@@ -57,8 +62,8 @@ def ingest(db: Database, paths: Paths, options: IngestOptions) -> Ingested:
     with Unpacked(str(db.folder.path)) as unpacked:
         stored = db.rows("SELECT DISTINCT location FROM raw.experiments") if db.has_rows("experiments") else []
         known_places = {location for (location,) in stored}
-        finder = Finder(str(db.folder.path), known_places, options.layout)
-        found = list(options.found) or finder.find(unpacked.paths(paths))
+        store = str(db.folder.path)
+        found = list(options.found) or Finder(store, known_places, options.layout).find(unpacked.paths(paths))
         unpacked.name_places(found)
         return _ingest_found(db, paths, found, known_places, options)
 
@@ -67,54 +72,97 @@ def _ingest_found(
     db: Database, paths: Paths, found: list[FoundExperiment], known_places: set[str], options: IngestOptions
 ) -> Ingested:
     bring_subagents(found, str(db.folder.path))
-    forgotten = Forgotten(db)
     if options.experiment:
-        found = [one for one in found if one.runs or not one.leftovers] or found
-        selected = [one for one in found if one.name == options.experiment and options.experiment_may_select]
-        found = selected if selected and len(found) > 1 else [merged(found, options.experiment)]
+        kept = [one for one in found if one.runs or not one.leftovers] or found
+        selected = [one for one in kept if one.name == options.experiment and options.experiment_may_select]
+        found = selected if selected and len(kept) > 1 else [merged(kept, options.experiment)]
     with projection_pool() as pool:
         if sum(len(one.runs) for one in found if one.location not in known_places) >= WORKERS_FROM_RUNS:
             pool.warm_up()
+        intake = _Intake(db, pool, paths, known_places, options, Forgotten(db))
+        while True:
+            group = _next_group(found)
+            intake.add(group, last_chance=not (found or any(one.runs for one in intake.result.experiments)))
+            if not found:
+                return intake.finish()
+
+
+def _next_group(found: list[FoundExperiment]) -> list[FoundExperiment]:
+    """Takes whole experiments off the list, so that they are freed once they are stored."""
+    size = max(1, sum(total <= GROUP_RUNS for total in accumulate(len(one.runs) for one in found)))
+    group, found[:size] = found[:size], []
+    return group
+
+
+@dataclass
+class _Intake:
+    db: Database
+    pool: Pool[Batch, Projected]
+    paths: Paths
+    known_places: set[str]
+    options: IngestOptions
+    forgotten: Forgotten
+    result: Ingested = field(default_factory=Ingested)
+    unread: list[LeftOut] = field(default_factory=list)
+    """A folder that gave no run is still part of what was asked for, so the others cannot pass without it."""
+    remarks: list[str] = field(default_factory=list)
+
+    def add(self, found: list[FoundExperiment], last_chance: bool) -> None:
+        """With `last_chance`, it is an error if they hold no run."""
         with progress("Checking files", sum(len(one.runs) for one in found)) as advance:
             surveyed = [pair for experiment in found for pair in regrouped(experiment, survey(experiment, advance))]
         found = [experiment for experiment, _ in surveyed]
-        if any(one.location in known_places for one in found):
-            recall_kin(db, surveyed)
-        readable = [run for _, runs in surveyed for run in runs]
-        _require_runs(paths, found, bool(readable))
-        for experiment, made in surveyed if options.made_for else ():
+        if any(one.location in self.known_places for one in found):
+            recall_kin(self.db, surveyed)
+        _require_runs(self.paths, found, not last_chance or any(runs for _, runs in surveyed))
+        for experiment, made in surveyed if self.options.made_for else ():
             experiment.identity = id_of(experiment.name, [(run.found.slot, run.trace.trace_id) for run in made])
-            experiment.named, experiment.location = False, str(options.made_for)
-        reproject_outdated(db)
-        readings = _store(db, pool, surveyed, forgotten)
-    readable = [run for _, runs in surveyed for run in runs]
-    if not readable:
-        # To `score`, no runs would mean the suite's earlier ones.
-        if options.experiment_may_select or options.made_for:
-            raise RejudgeError(f"Every run in {some(map(str, paths))} has been forgotten.")
-        return Ingested(warnings=forgotten.warnings())
-    members = [(experiment, list(found_members(experiment, runs, readings))) for experiment, runs in surveyed]
-    _require_runs(paths, found, any(runs for _, runs in members))
+            experiment.named, experiment.location = False, str(self.options.made_for)
+        reproject_outdated(self.db)
+        readings = _store(self.db, self.pool, surveyed, self.forgotten)
+        readable = [run for _, runs in surveyed for run in runs]
+        if last_chance and not readable:
+            # To `score`, no runs would mean the suite's earlier ones.
+            if self.options.experiment_may_select or self.options.made_for:
+                raise RejudgeError(f"Every run in {some(map(str, self.paths))} has been forgotten.")
+            return
+        members = [(experiment, list(found_members(experiment, runs, readings))) for experiment, runs in surveyed]
+        _require_runs(self.paths, found, not last_chance or any(runs for _, runs in members))
+        self.result.warnings += [f"{_named(one, left)}, so it was left out." for one in found for left in one.left_out]
+        self._place(found, members)
+        self.remarks += [*_damage_warnings(readable, readings), *(note for one in found for note in one.notes)]
 
-    result = Ingested(warnings=[f"{_named(one, left)}, so it was left out." for one in found for left in one.left_out])
-    # A folder that gave no run is still part of what was asked for, so the others cannot pass without it.
-    placing = [(experiment, runs) for experiment, runs in members if runs or experiment.runner]
-    for experiment, runs in members:
-        if not (runs or experiment.runner or experiment.leftovers):
-            for other, _ in placing:
-                other.left_out += [LeftOut(f"{experiment.location}/{path}", why) for path, why in experiment.left_out]
+    def finish(self) -> Ingested:
+        for placed in self.result.experiments:
+            # It was stored before a folder of a later group turned out to be unreadable.
+            if late := [one for one in self.unread if one not in placed.left_out]:
+                placed.left_out += late
+                stored = "FROM live.experiment_facts WHERE experiment_id = $id"
+                [row] = self.db.arrow(stored, id=placed.experiment_id).to_pylist()
+                row["left_out"] += [one._asdict() for one in late]
+                self.db.stage("experiments", TABLES["experiments"].from_dicts([row]))
+                self.db.commit("ingest")
+        self.result.warnings += [*self.forgotten.warnings(), *dict.fromkeys(self.remarks)]
+        return self.result
 
-    def decide() -> None:
-        every = [run for _, runs in placing for run in runs]
-        source = {"commit": options.commit, "branch": options.branch}
-        placement = Placement(db, *stored_experiments(db, found, every), source)
-        result.experiments = [placement.place(experiment, runs) for experiment, runs in placing]
-        placement.stage()
+    def _place(self, found: list[FoundExperiment], members: list[tuple[FoundExperiment, list[Member]]]) -> None:
+        placing = [(experiment, runs) for experiment, runs in members if runs or experiment.runner]
+        for experiment, runs in members:
+            if not (runs or experiment.runner or experiment.leftovers):
+                self.unread += [LeftOut(f"{experiment.location}/{path}", why) for path, why in experiment.left_out]
+        for experiment, _ in placing:
+            experiment.left_out += self.unread
+        placed: list[Placed] = []
 
-    db.commit_decided("ingest", decide, depends_on=("experiments", "members"))
-    result.warnings += forgotten.warnings() + _damage_warnings(readable, readings)
-    result.warnings += dict.fromkeys(note for one in found for note in one.notes)
-    return result
+        def decide() -> None:
+            every = [run for _, runs in placing for run in runs]
+            source = {"commit": self.options.commit, "branch": self.options.branch}
+            placement = Placement(self.db, *stored_experiments(self.db, found, every), source)
+            placed[:] = [placement.place(experiment, runs) for experiment, runs in placing]
+            placement.stage()
+
+        self.db.commit_decided("ingest", decide, depends_on=("experiments", "members"))
+        self.result.experiments += placed
 
 
 def _store(

@@ -50,9 +50,13 @@ def apply_suite(db: Database, suite: Suite, link: Collection[str] = (), stored_c
     judges = make_ready(suite)
     suite = replace(suite, judges=tuple(judge.spec for judge in judges))
     linked = _stage_links(db, suite, link)
+    # The cases' files are still being read, so this goes first, unless a condition might look at them.
+    if suite.runs is None:
+        _pick_runs(db, suite, linked)
     if not stored_cases:
         _stage_version(db, suite, judges, stage_cases(db, suite))
-    _pick_runs(db, suite, linked)
+    if suite.runs is not None:
+        _pick_runs(db, suite, linked)
     stage_bindings(db, suite)
     return _finish(db, suite, judges, link if suite.runs else linked)
 

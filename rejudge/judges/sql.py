@@ -88,10 +88,6 @@ def _answers(db: Database, judge: ReadyJudge, result: pa.Table) -> pa.Table:
     if names.count("run_id") != 1 or names.count("value") != 1:
         raise QueryError(f"the query must give one run_id and one value column, but gave: {', '.join(names)}")
     db.load("result", result)
-    if stray := db.rows(
-        "SELECT run_id FROM result WHERE run_id::VARCHAR NOT IN (SELECT run_id FROM suite_runs) LIMIT 1"
-    ):
-        raise QueryError(f"the query gave {stray[0][0]!r} as a run_id, which is no run's id")
     types = dict(zip(names, result.schema.types, strict=True))
     value = types["value"]
     is_number = pa.types.is_integer(value) or pa.types.is_floating(value) or pa.types.is_decimal(value)
@@ -110,7 +106,7 @@ def _answers(db: Database, judge: ReadyJudge, result: pa.Table) -> pa.Table:
         *(column(name, "VARCHAR", name in types) for name in ("reason", "status")),
         column("by_case", "BOOLEAN", "by_case" in types),
     ]
-    return db.arrow(
+    answers = db.arrow(
         f"""WITH given AS (
             SELECT {", ".join(columns)}, count(*) OVER (PARTITION BY run_id) AS row_count FROM result
             QUALIFY row_number() OVER (PARTITION BY run_id) = 1)
@@ -119,8 +115,12 @@ def _answers(db: Database, judge: ReadyJudge, result: pa.Table) -> pa.Table:
                 WHEN status NOT IN ('skipped', 'missing', 'error')
                     THEN 'status may be skipped, missing or error; give a pass or fail as the value'
             END AS fault,
-            $judge AS judge, run_id, flag, number, data, evidence, by_case, NULL::VARCHAR AS recorded_by,
+            row_count, $judge AS judge, run_id, flag, number, data, evidence, by_case, NULL::VARCHAR AS recorded_by,
             if(fault IS NULL, status, 'error') AS status, coalesce(fault, reason) AS reason
         FROM (SELECT run_id FROM in_scope) LEFT JOIN given USING (run_id)""",
         judge=judge.name,
     )
+    strays = "SELECT run_id FROM result WHERE run_id::VARCHAR NOT IN (SELECT run_id FROM suite_runs) LIMIT 1"
+    if sum(filter(None, answers["row_count"].to_pylist())) < result.num_rows and (stray := db.rows(strays)):
+        raise QueryError(f"the query gave {stray[0][0]!r} as a run_id, which is no run's id")
+    return answers

@@ -34,7 +34,7 @@ def keep_reported(db: Database, experiment_id: str, only: Only) -> None:
     db.keep(
         "reported",
         f"""SELECT run_id, case_id, arm, trial, attempt, outcome, failure_code, stop_reason, model, damage, reading_id,
-            cost_usd, cost_estimated, tokens, duration_ms, turns, batch_size, task_hash, category,
+            format, cost_usd, cost_estimated, tokens, duration_ms, turns, batch_size, task_hash, category,
             contains(record, '"reached_outside"') AS reached_outside,
             if(contains(record, '"tampered"'), record ->> '$.tampered[0]', NULL) AS tampered,
             attempt = max(attempt) OVER (PARTITION BY case_id, arm, trial) AS is_last
@@ -75,7 +75,7 @@ def keep_counted(db: Database, baseline: str | None, no_llm: bool) -> None:
         ), leaked AS (
             SELECT run_id, any_value(reason) AS leak FROM judged WHERE is_leak_check AND status = 'fail' GROUP BY run_id
         ), compared AS (
-            SELECT case_id FROM judged GROUP BY case_id
+            SELECT case_id FROM judged WHERE $baseline <> '' GROUP BY case_id
             HAVING (bool_or(arm = $baseline) OR case_id IN (SELECT case_id FROM absent_runs WHERE arm = $baseline))
                 AND bool_or(weight > 0 AND NOT with_only)
         ), marked AS (

@@ -21,10 +21,14 @@ def bad_verdicts(db: Database) -> list[dict[str, Any]]:
 
 
 def failed_runs(db: Database) -> list[dict[str, Any]]:
-    return db.dicts(
+    runs = db.dicts(
         f"""SELECT run_id, case_id, arm, trial, attempt, failure_code,
-            if(format = 'rejudge' OR failure_code = 'api_error', left(final_text, 2000), NULL) AS cause
-        FROM (FROM reported WHERE outcome = 'operational_failure' ORDER BY case_id, arm, trial LIMIT {MOST_EXAMPLES})
-        JOIN (SELECT reading_id, format, final_text FROM raw.readings) USING (reading_id)
-        ORDER BY case_id, arm, trial, attempt"""
+            if(format = 'rejudge' OR failure_code = 'api_error', reading_id, NULL) AS cause
+        FROM reported WHERE outcome = 'operational_failure' ORDER BY case_id, arm, trial, attempt
+        LIMIT {MOST_EXAMPLES}"""
     )
+    # Few failures end with their cause, and to fetch one reads the final texts of all runs.
+    texts = "SELECT reading_id, left(final_text, 2000) FROM raw.readings WHERE reading_id IN $ids"
+    ids = [run["cause"] for run in runs if run["cause"]]
+    causes = dict(db.rows(texts, ids=ids)) if ids else {}
+    return [run | {"cause": causes.get(run["cause"])} for run in runs]

@@ -11,6 +11,7 @@ from rejudge.store.log import FORMAT, Commit, Segment, Snapshot, commits_after, 
 from rejudge.store.segments import by_shape, read_segment, rewrite_segments
 
 COMPACT_EVERY = 16
+MANY_READINGS = 32
 SMALL_BYTES = 1 << 20
 MERGED_BYTES = 64 << 20
 READERS_FINISH_WITHIN = timedelta(days=1)
@@ -18,10 +19,12 @@ READERS_FINISH_WITHIN = timedelta(days=1)
 
 def compact_if_due(folder: Folder, snapshot: Snapshot) -> Snapshot:
     # One place before a multiple, so that the compaction itself is the commit that a checkpoint follows.
-    if (snapshot.number + 1) % COMPACT_EVERY:
-        return snapshot
-    delete_replaced(folder, snapshot)
     groups = [group for group in groups_to_merge(snapshot, SMALL_BYTES, MERGED_BYTES) if len(group) >= 4]
+    if (snapshot.number + 1) % COMPACT_EVERY:
+        # Every command reads all of `readings`, to which a large ingest adds a file for each batch.
+        groups = [group for group in groups if group[0].table == "readings" and len(group) >= MANY_READINGS]
+    else:
+        delete_replaced(folder, snapshot)
     if not groups:
         return snapshot
     merged = [merge_group(folder, group) for group in groups]

@@ -10,9 +10,10 @@ from typing import Any, Self
 import duckdb
 import pyarrow as pa
 
-from rejudge.errors import QueryError, StoreError
+from rejudge.errors import QueryError, RejudgeError, StoreError
 from rejudge.schemas.tables import PROJECTIONS, TABLES
 from rejudge.store.compaction import compact_if_due
+from rejudge.store.connection import Connection
 from rejudge.store.folder import Folder
 from rejudge.store.guard import UserQuery, Vetted, run_vetted, vet
 from rejudge.store.log import FORMAT, Commit, Segment, checkpoint_if_due, commits_after, read_snapshot, try_append
@@ -65,20 +66,18 @@ class Database:
         self._written: list[Segment] = []
         self._removed: set[str] = set()
         self._erases = False
-        self._connection = duckdb.connect(
-            config={"autoload_known_extensions": False, "python_enable_replacements": False, "temp_directory": ""}
-        )
-        folder.attach(self._connection)
-        self._connection.execute(
-            "SET parquet_metadata_cache = true; SET enable_progress_bar = false;"
-            "SET enable_external_access = false; SET lock_configuration = true"
-        )
+        self._vetted: dict[Any, Any] = {}
+        self._duckdb = Connection(folder)
+        self._holds.callback(self._duckdb.close)
+
+    @property
+    def _connection(self) -> duckdb.DuckDBPyConnection:
+        return self._duckdb.fit_for(self.snapshot)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._connection.close()
         self._holds.close()
         self.unstage_segments()
 
@@ -142,7 +141,7 @@ class Database:
 
     def query_all(self, queries: Sequence[UserQuery], scope: Scope) -> list[pa.Table | QueryError]:
         """Side by side, since a query over a few thousand runs keeps only one core busy."""
-        vetted = [vet(self._connection, query, scope.views) for query in queries]
+        vetted = [vet(self._connection, query, scope.views, self._vetted) for query in queries]
         used = {view for one in vetted if isinstance(one, Vetted) for view in one.views}
         views = {view: self._expand(f"FROM live.{view}", scope) for view in used}
         with self._store_errors():
@@ -157,8 +156,12 @@ class Database:
         cursors = [self._connection.cursor() for _ in vetted]
         with ThreadPoolExecutor(min(4, worker_count())) as threads:
             try:
-                return list(threads.map(run_vetted, cursors, vetted))
+                # The longest first, so that it does not end up running alone.
+                order = sorted(range(len(queries)), key=lambda index: -len(queries[index].sql))
+                running = {index: threads.submit(run_vetted, cursors[index], vetted[index]) for index in order}
+                return [running[index].result() for index in sorted(running)]
             except KeyboardInterrupt:
+                threads.shutdown(wait=False, cancel_futures=True)
                 for cursor in cursors:
                     cursor.interrupt()
                 raise
@@ -274,6 +277,9 @@ class Database:
     def _store_errors(self) -> Iterator[None]:
         try:
             yield
+        except duckdb.OutOfMemoryException as error:
+            cause = str(error).partition("\n")[0]
+            raise RejudgeError(f"{cause}. Free some, or allow more, as with REJUDGE_MEMORY=8GB.") from None
         except (duckdb.Error, OSError) as error:
             for segment in (*self.snapshot.every_segment(), *self._written):
                 if segment.path not in self._removed and (fault := fault_of(self.folder, segment)):

@@ -5,7 +5,7 @@
 
 import json
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,9 +33,14 @@ class Vetted:
     views: frozenset[str]
 
 
-def vet(connection: duckdb.DuckDBPyConnection, query: UserQuery, views: Collection[str]) -> Vetted | QueryError:
+def vet(
+    connection: duckdb.DuckDBPyConnection, query: UserQuery, views: Collection[str], seen: dict[Any, Any]
+) -> Vetted | QueryError:
+    """`seen` remembers the queries that passed, since judges share them and each batch asks again."""
     try:
-        used, parameters = _inspect(connection, query.sql, views)
+        if (key := (query.sql, frozenset(views))) not in seen:
+            seen[key] = _inspect(connection, query.sql, views)
+        used, parameters = seen[key]
     except (duckdb.Error, QueryError) as error:
         return QueryError(str(error))
     if unknown := parameters - query.arguments.keys():
@@ -75,16 +80,21 @@ def _inspect(
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
         raise QueryError(_ONE_SELECT)
     [(serialized,)] = connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
+    nodes: list[dict[str, Any]] = []
+
+    def noted(node: dict[str, Any]) -> dict[str, Any]:
+        nodes.append(node)
+        return node
+
     try:
-        tree = json.loads(serialized)
+        tree = json.loads(serialized, object_hook=noted)
     except RecursionError:
         raise QueryError("the query is nested too deeply") from None
     if tree["error"]:
         raise QueryError(_ONE_SELECT)
-    nodes = list(_nodes(tree))
     own_names = {entry["key"].lower() for node in nodes if "cte_map" in node for entry in node["cte_map"]["map"]}
     used: set[str] = set()
-    for node in nodes:
+    for node in reversed(nodes):
         kind = node.get("type")
         if "cte_map" in node and kind not in _QUERY_NODES:
             raise QueryError(_ONE_SELECT)
@@ -99,13 +109,3 @@ def _inspect(
                 raise QueryError(f"there is no view '{name}' to read here. {suggest(name, views)}")
             used.add(name)
     return frozenset(used.intersection(views)), set(statements[0].named_parameters)
-
-
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    pending = [tree]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, dict):
-            yield node
-            node = node.values()
-        pending.extend(child for child in node if isinstance(child, dict | list))

@@ -16,6 +16,7 @@ from rejudge.suites.read_ahead import ReadAhead
 from rejudge.yaml_file import as_json, parse_yaml
 
 _INPUT, _ANNOTATIONS, _ANSWERS = "input.yaml", "annotations.yaml", "answers.yaml"
+_PIECE = 1 << 16
 _REVISION = 1
 """Part of each fingerprint. Raise it when the same files would load as a different case."""
 
@@ -33,7 +34,8 @@ class Dataset:
 
     def _source(self, settings: bytes, case: str) -> CaseSource:
         names = os.listdir(folder := f"{self.folder}/{case}")
-        input, key = (_read(f"{folder}/{name}") if name in names else b"" for name in (_INPUT, _ANNOTATIONS))
+        input = _read(f"{folder}/{_INPUT}") if _INPUT in names else b""
+        key = _read(f"{folder}/{_ANNOTATIONS}") if _ANNOTATIONS in names else b""
         self_contained = set(names) <= {_INPUT, _ANNOTATIONS} and b"../" not in key + input
         fingerprint = digest_of(b"%s%d:%s%s" % (settings, len(input), input, key)) if self_contained else None
         load = partial(self._load, folder, names, input, key)
@@ -109,6 +111,7 @@ def _read(path: str) -> bytes:
     """Without a file object, which for a small file costs as much as the reading."""
     file = os.open(path, os.O_RDONLY)
     try:
-        return b"".join(iter(partial(os.read, file, 1 << 16), b""))
+        data = os.read(file, _PIECE)
+        return data if len(data) < _PIECE else data + b"".join(iter(partial(os.read, file, _PIECE), b""))
     finally:
         os.close(file)

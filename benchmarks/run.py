@@ -4,6 +4,7 @@ TOOLS is a folder with scale_corpus.py, which writes a project of N runs, and pa
 """
 
 import argparse
+import os
 import random
 import shutil
 import sys
@@ -27,6 +28,12 @@ _COMMANDS = {
     FORCE: ("judge eval.yaml --force", "judge('eval.yaml', force=True)"),
     REPORT: ("report eval.yaml", "report('eval.yaml')"),
 }
+_FLOOR = """\
+import os, click, duckdb, msgspec, pyarrow.parquet, yaml
+from pydantic import BaseModel, Field
+duckdb.connect()
+os._exit(0)
+"""
 
 
 def command(name: str, project: Path, arguments: str, **more: object) -> Trial:
@@ -60,7 +67,8 @@ class Shapes:
 
     def small(self) -> None:
         project = self._grown(48)
-        self._time("48 runs", [*each_command(project, from_python=True), command("--help", project, "--help")])
+        floor = Trial("importing the libraries, and no more", [sys.executable, "-c", _FLOOR], project)
+        self._time("48 runs", [*each_command(project, from_python=True), command("--help", project, "--help"), floor])
 
     def main(self) -> None:
         project = self._grown(2000)
@@ -129,8 +137,10 @@ class Shapes:
             write_night(project / night, 1000, self._rng)
         print("\nA million tiny runs in 1,000 experiments, once")
         for arguments in (f"ingest {' '.join(nights)}", "judge eval.yaml", "report eval.yaml"):
-            seconds, peak = command("million", project, arguments).with_memory()
-            print(f"  {arguments.split()[0]:<42}{seconds:>8.1f} s{peak:>8,.0f} MB", flush=True)
+            name, before = arguments.split()[0], sum(os.times()[2:4])
+            seconds, peak = command(name, project, arguments).with_memory()
+            busy = sum(os.times()[2:4]) - before
+            print(f"  {name:<12}{seconds:>8.1f} s{busy:>8.1f} s of CPU{peak:>8,.0f} MB", flush=True)
         self._size(project)
 
     def scout(self) -> None:

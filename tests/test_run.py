@@ -154,6 +154,12 @@ def test_max_cost_stops_in_time_and_the_same_command_goes_on():
     assert sql("SELECT experiment, count(*) FROM runs GROUP BY 1") == [("demo", 5)]
 
 
+@pytest.mark.parametrize("thresholds", [{}, {"yes": {"min_pass_rate": 1}}])
+def test_an_arm_that_max_cost_never_reached_is_no_pass(thresholds):
+    path = suite(COSTS, arms={"one": {}, "two": {"model": "x"}}, thresholds=thresholds)
+    assert "arm two has no runs" in rejudge("run", path, "--max-cost", 0.5, status=3).out
+
+
 def test_max_cost_is_not_pretended_for_an_agent_that_reports_none():
     assert "reports no cost" in rejudge("run", suite("echo yes", "ab"), "--max-cost", 1, status=3).err
     assert len(said()) == 1

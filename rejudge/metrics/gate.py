@@ -58,6 +58,8 @@ class Gaps:
     """The experiment's only arm, if its name says that it is there to be compared with another."""
     looks: Mapping[str, int] = field(default_factory=dict)
     """For each arm that `--adaptive` has stopped at the end of a round, how many chances it had to stop so."""
+    unrun: Sequence[str] = ()
+    """Gated arms that were planned and have no run, and so no tally."""
 
 
 def decide(
@@ -87,6 +89,7 @@ def decide(
         findings.append(("inconclusive", f"the experiment is not whole: {count(gaps.left_out, 'file')} left out"))
     if gaps.lone_baseline:
         findings.append(("inconclusive", f"only the baseline arm, {gaps.lone_baseline}, has any runs"))
+    findings += (("inconclusive", f"the arm {arm} has no runs") for arm in gaps.unrun)
     # Neither asks anything of the runs themselves, so alone they would let any number fail or see the key.
     if all(check.threshold in ("max_error_rate", "no_regression") for check in checks):
         unforgiven = [replace(one, errors=0, missing=0) if one.judge in thresholds else one for one in tallies]

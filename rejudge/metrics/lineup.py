@@ -71,11 +71,13 @@ def count_experiment(
 def gaps_of(db: Database, counted: Counted, chosen: Chosen, asked: str | None) -> Gaps:
     arms = counted.arms
     failed = "SELECT arm, count(*) FROM reported WHERE is_last AND outcome = 'operational_failure' GROUP BY arm"
+    ran = {arm for (arm,) in db.rows("SELECT DISTINCT arm FROM reported")}
     return Gaps(
         {arm: sum(one["arm"] == arm for one in counted.absent) for arm in arms},
         dict(db.rows(failed)),
         len(chosen.left_out),
         arms[0] if set(arms) <= {*BASELINE_NAMES, asked} and not counted.baseline else None,
+        unrun=sorted({one["arm"] for one in counted.absent}.intersection(counted.gated_arms) - ran),
     )
 
 

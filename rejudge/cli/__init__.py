@@ -6,14 +6,13 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from importlib import import_module
-from importlib.util import find_spec
 from itertools import pairwise
 from typing import Any, NoReturn
 
 import click
 
 import rejudge
+from rejudge.cli import authoring, commands, covering, demo, exploring, ingesting, mocking, running, summarising, upkeep
 
 BAD_INPUT, INTERRUPTED = 2, 130
 _SECTIONS = {
@@ -31,13 +30,7 @@ class _Commands(click.Group):
         width = max(map(len, self.commands))
         for title, names in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl(
-                    [
-                        (f"{name:{width}}", self.commands[name].get_short_help_str(200))
-                        for name in names
-                        if name in self.commands
-                    ]
-                )
+                formatter.write_dl([(f"{name:{width}}", self.commands[name].get_short_help_str(200)) for name in names])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """The level after --confidence may be left out, and then a path that follows is not one."""
@@ -84,21 +77,9 @@ def cli() -> None:
     """
 
 
-for name in (
-    "commands",
-    "ingesting",
-    "running",
-    "mocking",
-    "authoring",
-    "covering",
-    "summarising",
-    "exploring",
-    "upkeep",
-    "demo",
-):
-    if find_spec(f"{__name__}.{name}"):
-        for command in import_module(f"{__name__}.{name}").COMMANDS:
-            cli.add_command(command)
+for module in (commands, ingesting, running, mocking, authoring, covering, summarising, exploring, upkeep, demo):
+    for command in module.COMMANDS:
+        cli.add_command(command)
 
 
 def main() -> None:

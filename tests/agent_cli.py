@@ -15,7 +15,9 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -70,6 +72,10 @@ class _Model(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def handle(self):
+        with suppress(ConnectionError):  # An agent may be ended while it waits for a reply.
+            super().handle()
+
     def do_GET(self):
         self._send(426, "text/plain", "no WebSocket here")
 
@@ -82,6 +88,7 @@ class _Model(BaseHTTPRequestHandler):
         turn = sum(one.get("role") == "assistant" or one.get("type") == "function_call" for one in said)
         replies = next((replies for texts, replies in self.server.script if all(one in text for one in texts)), [])
         reply = replies[turn] if turn < len(replies) else "Done."
+        time.sleep(float(os.environ.get("REPLY_SECONDS", 0)))
         if isinstance(reply, int):
             error = {"type": "error", "error": {"type": "api_error", "message": "scripted failure"}}
             return self._send(reply, "application/json", json.dumps(error))

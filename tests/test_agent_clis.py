@@ -234,3 +234,16 @@ def test_codex_with_a_skill_and_a_mock():
     assert sql("SELECT format, model, final_text, cost_usd > 0 FROM runs") == [("codex-exec", "gpt-5", "yes", True)]
     assert "Room 7 is free." in outputs()[1][1]
     assert ran.requests[0]["headers"]["authorization"] == "Bearer dummy-openai-key"
+
+
+def test_codex_is_held_to_its_turns_and_to_max_cost():
+    path = suite(runner={"type": "codex"}, arms={"brief": {"max_turns": 1}, "dear": {}})
+    script = [(["ask"], [("exec_command", {"cmd": "true"})] * 50)]
+    ran = guarded(script, "run", path, "--model", "gpt-5", "--max-cost", 0.012, env={"REPLY_SECONDS": 0.5})
+
+    assert ran.status == 3 and "Stopped with 1 run to do" in ran.err, ran.err
+    assert sql("SELECT arm, stop_reason, failure_code, turns >= 1 FROM runs ORDER BY 1") == [
+        ("brief", "max_turns", None, True),
+        ("dear", None, "over_budget", True),
+    ]
+    assert sql("SELECT sum(turns) * 0.00225 <= 0.012 FROM runs") == [(True,)]

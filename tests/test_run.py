@@ -13,8 +13,11 @@ import psutil
 import pytest
 
 import rejudge as api
+from rejudge.agents.interception import Interceptor
 from rejudge.runner import schedule
+from rejudge.schemas.work import Interception
 from tests.conftest import rejudge, report, sql, verdicts, write
+from tests.model_server import Text
 from tests.running import commit, said, seen, shown, suite
 
 RECORDS = """
@@ -24,6 +27,7 @@ with rejudge.Recorder() as run:
     run.end(cost_usd=0.25)
 """
 COSTS = """mkdir -p output; echo '{"cost_usd": 0.3, "num_turns": 2}' > output/metrics.json; echo yes"""
+TWO_ARMS = {"with": {"model": "x"}, "without": {}}
 
 
 @pytest.fixture(autouse=True)
@@ -364,3 +368,67 @@ def test_results_alone_cannot_be_run(shared):
     [result, *_] = shared.glob("plugin-eval/recorded/shipnote/evals/results/*/aggregate-result.json")
     write("result/aggregate-result.json", result.read_bytes())
     assert "not the cases to run" in rejudge("run", "result", status=2).err
+
+
+def test_hooks_around_scoring_and_a_failed_one_costs_no_run():
+    notes = Path(os.environ["NOTES"], "notes")
+    judges = [{"name": "j", "check": f"return open({str(notes)!r}).read().split()[-1] == 'scoring'"}]
+
+    def run(scoring, status):
+        said = {"after_all": "echo after", "before_scoring": scoring, "before_report": "echo report"}
+        hooks = {phase: [{"command": f"{command} >> {notes}"}] for phase, command in said.items()}
+        return rejudge("run", suite(f"echo agent >> {notes}; echo yes", hooks=hooks, judges=judges), status=status)
+
+    assert "before_scoring hook failed" in run("false", 2).err
+    assert "warning" not in run("echo scoring", 0).err
+    assert notes.read_text().split() == ["agent", "after", "after", "scoring", "report"]
+    assert verdicts("j") == {"a": "pass"}
+
+
+def test_a_linked_folder_is_copied_and_hashed(tmp_path):
+    shared = write(tmp_path / "sibling/notes.md", "old")
+    os.symlink(shared.parent, "docs")
+    path = suite("echo mine >> docs/notes.md; cat docs/notes.md", runner={"workspace_mode": "repo"}, arms=TWO_ARMS)
+    rejudge("run", path)
+    assert (set(said().values()), shared.read_text()) == ({"oldmine"}, "old")
+    shared.write_text("new")
+    assert [row["to_run"] for row in api.open().plan(path).rows] == [1, 1]
+
+
+@pytest.mark.parametrize("command", ["on-path", "sh -c '. {config_dir}/../bin/on-path'", "{python} -m mine"])
+def test_a_baseline_is_not_reused_once_its_program_changed(command, monkeypatch):
+    files = [write("bin/on-path", "#!/bin/sh\necho yes"), write("bin/mine.py", "print('yes')")]
+    files[0].chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").resolve()), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(Path("bin").resolve()))
+    path = suite(runner={"type": "cli", "command": command.replace("{python}", sys.executable)}, arms=TWO_ARMS)
+    rejudge("run", path, status=0)
+    assert [row["to_run"] for row in api.open().plan(path).rows] == [1, 0]
+    for file in files:
+        file.write_text(file.read_text().replace("yes", "no"))
+    assert [row["to_run"] for row in api.open().plan(path).rows] == [1, 1]
+
+
+def test_a_skill_is_found_by_the_name_in_its_frontmatter(model):
+    server = model(lambda _: Text("yes"))
+    write("skills/folder/SKILL.md", "---\nname: greet\n---\nSay HELLO.")
+    ran = rejudge("run", suite(execution={"skill": "greet"}, runner={"type": "builtin"}), status=0)
+    assert "warning" not in ran.err and "Say HELLO." in server.requests[0]["text"]
+
+
+def test_questions_go_to_the_hook_model_and_env_checks_let_calls_through(model):
+    server = model(lambda _: {"answer": "Dry"})
+    rules = [
+        Interception(("AskUserQuestion",), prompt="Be terse."),
+        Interception(("mcp__*",), env_checks={"DB": ("test",)}),
+    ]
+    client = api.open()._client({"max_cost": None, "batch": None, "concurrency": None})
+
+    def decided(tool, input, **env):
+        return Interceptor(rules, {}, env, "the case", client, "haiku", []).decide(tool, input)
+
+    asked = {"questions": [{"question": "Tone?", "options": [{"label": "Warm"}, {"label": "Dry"}]}]}
+    assert decided("AskUserQuestion", asked)["updatedInput"]["answers"] == {"Tone?": "Dry"}
+    assert "Be terse." in server.requests[0]["text"]
+    assert decided("mcp__db__drop", {}, DB="db.test.local") == {}
+    assert [decided("mcp__db__drop", {}, **env)["permissionDecision"] for env in ({"DB": "prod"}, {})] == ["deny"] * 2

@@ -1,8 +1,12 @@
 """Judging through the real Claude Code CLI, as a user with only a subscription does."""
 
 import json
+import subprocess
+import sys
+import time
 from pathlib import Path
 
+import psutil
 import yaml
 
 from tests.agent_cli import guarded
@@ -52,3 +56,20 @@ def test_a_refused_token_or_an_absent_cli_is_named(monkeypatch):
     monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "dummy-subscription-token")
     monkeypatch.setenv("REJUDGE_CLAUDE", "no-such-claude")
     assert "npm install" in rejudge("judge", "eval.yaml").err
+
+
+def test_a_call_under_way_ends_when_rejudge_is_killed(monkeypatch, tmp_path):
+    pid = tmp_path / "pid"
+    write(tmp_path / "stuck", f"#!/bin/sh\necho $$ > {pid}.new; mv {pid}.new {pid}; exec sleep 300").chmod(0o755)
+    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "dummy-subscription-token")
+    monkeypatch.setenv("REJUDGE_CLAUDE", str(tmp_path / "stuck"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    write("out/a.jsonl", stream("s"))
+    write("eval.yaml", yaml.safe_dump({"judges": [YES_OR_NO | {"name": "j", "prompt": "Is it polite?"}]}))
+    with subprocess.Popen([sys.executable, "-m", "rejudge", "score", "eval.yaml", "out"]) as scoring:
+        while not pid.exists():
+            assert scoring.poll() is None
+            time.sleep(0.02)
+        call = psutil.Process(int(pid.read_text()))
+        scoring.kill()
+    assert psutil.wait_procs([call], timeout=20)[1] == []

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from rejudge.agents.codex_meter import Meter
 from rejudge.agents.environment import scrubbed
 from rejudge.agents.interface import Ending, Job
 from rejudge.agents.process import run_agent, version_of
@@ -35,9 +36,9 @@ def run(job: Job) -> Ending:
     key = os.environ.get("CODEX_API_KEY") or os.environ.get("OPENAI_API_KEY")
     env = ({"CODEX_API_KEY": key} if key else {}) | scrubbed(job) | {"CODEX_HOME": str(home)}
     message = f"${job.skill.rpartition(':')[2]} {job.prompt}" if job.skill else job.prompt
-    return run_agent(
-        job, [*_program(job.setup), "exec", "--json", "--skip-git-repo-check", "-"], env, message, job.trace
-    )
+    meter = Meter(home / "sessions", job.setup)
+    argv = [*_program(job.setup), "exec", "--json", "--skip-git-repo-check", "-"]
+    return meter.completed(run_agent(job, argv, env, message, job.trace, meter.watch))
 
 
 def _program(setup: Setup) -> list[str]:

@@ -101,6 +101,8 @@ class Ending:
     """By input, output, cache_read and cache_create."""
     record: Mapping[str, Any] | None = None
     """More to keep in the run's record."""
+    limit: str | None = None
+    """`max_turns` or `max_cost`, if it was ended for that and its trace does not say so."""
 
 
 class Agent(Protocol):

@@ -112,7 +112,7 @@ def _walked(top: str, skipped: tuple[str, ...] = ()) -> Iterator[str]:
 
 
 def _through_link(location: str, top: str, hidden: Hidden, dest: str) -> Listing:
-    """No link may lead back to the user's checkout, where it could be written through."""
+    """No link may lead out of the copy: it could be written through, and what it holds would be in no hash."""
     target = os.path.realpath(location)
     if hidden.covers(target) or not os.path.exists(target):
         return {}
@@ -120,7 +120,5 @@ def _through_link(location: str, top: str, hidden: Hidden, dest: str) -> Listing
         return {dest: Link(os.path.relpath(target, os.path.dirname(location)))}
     if any(f"{inner}/".startswith(f"{target.rstrip('/')}/") for inner in (top, hidden.root)):
         return {}
-    if not target.startswith(f"{hidden.root}/") and os.path.isdir(target):
-        return {dest: Link(target)}
     # Hiding where we came from ends any circle of links.
     return listed(Path(target), Hidden(hidden.root, map(Path, {*hidden.paths, top}), hidden.globs), dest)

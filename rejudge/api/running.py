@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from rejudge.llm import Client
 from rejudge.metrics.experiments import choose_experiment, choose_rival
 from rejudge.schemas.suite import Suite
 from rejudge.store.database import Database
+from rejudge.suites.execution_keys import ONLY_IN_RUN
 from rejudge.wording import count
 
 if TYPE_CHECKING:
@@ -87,8 +89,8 @@ class Running(Core):
             if experiment.halted:
                 left = count(len(experiment.unfinished), "run")
                 tell(Notice(f"Stopped with {left} to do: {experiment.halted}. The same command resumes.", True))
-            with Database(self._folder) as db:
-                report = self._concluded(db, loaded, id, client, options)
+            with experiment.prepared("before_scoring"), Database(self._folder) as db:
+                report = self._concluded(db, loaded, id, client, options, experiment.prepared("before_report"))
                 if not experiment.halted:
                     stage_finished(db, id)
                     db.commit("run")
@@ -131,17 +133,26 @@ class Running(Core):
         while experiment.remaining and not experiment.halted:
             findings = None
             if id := experiment.history.experiment_id:
-                with Database(self._folder) as db:
+                with experiment.prepared("before_scoring"), Database(self._folder) as db:
                     findings = quiet._concluded(db, experiment.plan.suite, id, client, options).findings
             if not (wave := next_wave(findings, experiment.remaining, experiment.jobs)):
                 return
             experiment.run(wave)
 
-    def _concluded(self, db: Database, suite: Suite, id: str, client: Client, options: dict[str, Any]) -> Report:
+    def _concluded(
+        self,
+        db: Database,
+        suite: Suite,
+        id: str,
+        client: Client,
+        options: dict[str, Any],
+        reporting: AbstractContextManager[None] | None = None,
+    ) -> Report:
         applied = apply_suite(db, suite, [id])
         options = options | {"given_experiments": [id]}
         self._judge(db, applied, client, options)
-        return reported(db, applied, choose_experiment(db, [id], None, False), options)
+        with reporting or nullcontext():
+            return reported(db, applied, choose_experiment(db, [id], None, False), options)
 
 
 def _settled(path: PathLike, given: Mapping[str, Any]) -> tuple[Suite, "Request", dict[str, Any]]:
@@ -149,6 +160,7 @@ def _settled(path: PathLike, given: Mapping[str, Any]) -> tuple[Suite, "Request"
     from rejudge.runner.rubric import narrowed
 
     suite = load(path)
+    suite = replace(suite, warnings=tuple(one for one in suite.warnings if not one.endswith(ONLY_IN_RUN)))
     own = {name: value for name, value in given.items() if name in Executing.__optional_keys__}
     options = settled(suite, {name: value for name, value in given.items() if name not in own}, Scoring)
     if options["engine"] == "ray":

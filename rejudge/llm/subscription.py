@@ -1,7 +1,6 @@
 """Claude through the Claude Code CLI, for a user who has a subscription and no API key."""
 
 import json
-import subprocess
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from rejudge.llm.calls import CallError, Completion, Fault, Prompt
 from rejudge.llm.messages import block, completion_of
 from rejudge.llm.routes import Route
 from rejudge.llm.turns import Talk, Turn
+from rejudge.supervision import supervised
 
 _ALONE = (
     "--print",
@@ -57,17 +57,17 @@ class Subscription:
                 f"--model={self._route.model}",
                 f"--system-prompt-file={system}",
             ]
-            given, cwd = json.dumps(said).encode() + b"\n", folder or env["TMPDIR"]
+            given, cwd = json.dumps(said) + "\n", folder or Path(env["TMPDIR"])
+            out, err = home / "stdout", home / "stderr"
             try:
-                ran = subprocess.run(
-                    [*argv, *flags], input=given, cwd=cwd, env=env, capture_output=True, timeout=seconds
-                )
-            except subprocess.TimeoutExpired:
-                raise CallError(Fault.TIMED_OUT, f"no reply in {seconds:g} s") from None
+                with supervised(argv[0], [*argv, *flags], cwd, env, given, out, err) as wait:
+                    if wait(seconds) is None:
+                        raise CallError(Fault.TIMED_OUT, f"no reply in {seconds:g} s")
             except OSError as error:
-                raise CallError(Fault.NO_ACCESS, f"Claude Code does not start: {error.strerror}") from None
-        with calls.reading_body((ran.stderr or ran.stdout)[-300:].decode(errors="replace")):
-            lines = [json.loads(line) for line in ran.stdout.split(b"\n") if line.startswith(b"{")]
+                raise CallError(Fault.NO_ACCESS, f"Claude Code does not start: {error}") from None
+            printed, complaint = out.read_bytes(), err.read_bytes()
+        with calls.reading_body((complaint or printed)[-300:].decode(errors="replace")):
+            lines = [json.loads(line) for line in printed.split(b"\n") if line.startswith(b"{")]
             return _completion([line for line in lines if line["type"] == "result"][-1])
 
 

@@ -21,7 +21,7 @@ from rejudge.runner import history, journal
 from rejudge.runner.allowance import Allowance
 from rejudge.runner.attempt import Stage
 from rejudge.runner.finishing import Finished
-from rejudge.runner.hooks import Hooks
+from rejudge.runner.hooks import Hooks, SetupError
 from rejudge.runner.plan import Plan
 from rejudge.runner.schedule import Due, Scheduler
 from rejudge.store.database import Database
@@ -100,7 +100,7 @@ class Experiment:
         named["MODEL"] = plan.assignments[0].task.steps[0].setup.model or ""
         variables = {f"AGENT_EVAL_{name}": str(value) for name, value in named.items()}
         with ExitStack() as background:
-            hooks = Hooks(plan.work.hooks, plan.work.root, shared / "hooks.log", variables, background)
+            self._hooks = hooks = Hooks(plan.work.hooks, plan.work.root, shared / "hooks.log", variables, background)
             stage = Stage(plan, self._client, self._journal.stocks, prefix, hooks)
             self._scheduler = Scheduler(
                 stage, self._journal, self.jobs, self.allowance, self._heard, self._store_if_due
@@ -114,6 +114,18 @@ class Experiment:
                 hooks.run("after_all")
                 self._warn(hooks.warnings)
                 self.store()
+
+    @contextmanager
+    def prepared(self, phase: str) -> Iterator[None]:
+        """By the hooks of one of `CONCLUDING`. A server that they start lives as long as this."""
+        with ExitStack() as background:
+            hooks = replace(self._hooks, background=background, warnings=[])
+            try:
+                hooks.run(phase)
+            except SetupError as error:
+                raise SetupError(f"{error}\nThe runs are stored, and the same command goes on from here.") from None
+            self._warn(hooks.warnings)
+            yield
 
     def run(self, slots: Iterable[Planned]) -> None:
         assigned, dues = self.plan.slots, {}

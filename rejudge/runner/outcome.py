@@ -44,7 +44,7 @@ def outcome_of(job: Job, ending: Ending, seconds: float, capped: bool) -> Outcom
     data = trace.read_bytes()
     reader = recognise(data) or PLAIN_TEXT
     session, *_ = reader.read(Trace(data, {}, True, Damage())) or [Session(failure_code="empty_trace")]
-    stop_reason = job.stop.reason if job.stop.reason in _OWN_RESULTS else session.stop_reason
+    stop_reason = job.stop.reason if job.stop.reason in _OWN_RESULTS else ending.limit or session.stop_reason
     detail = job.stop.detail or ending.detail
     if job.stop.reason:
         failure = None if job.stop.reason in _OWN_RESULTS else job.stop.reason

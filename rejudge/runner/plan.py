@@ -1,9 +1,9 @@
 """What will be run: each case in each arm, with a hash of everything that the agent's work depends on."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +12,26 @@ from rejudge.agents.environment import resolved
 from rejudge.agents.interface import Server, agent_named
 from rejudge.agents.listing import digests, without
 from rejudge.agents.servers import servers_of
-from rejudge.digests import digest_of, id_of
+from rejudge.digests import id_of
 from rejudge.errors import RejudgeError, suggest
 from rejudge.ingest.found import Planned
-from rejudge.judges.python_source import module_digests
 from rejudge.masking import holds_secret
 from rejudge.runner.arms import BATCH, as_batch, as_requested, baseline_of, folder_name
+from rejudge.runner.command_version import command_version
 from rejudge.runner.materials import Materials, Source
 from rejudge.runner.request import Request
 from rejudge.runner.templates import rendered
 from rejudge.schemas.suite import Suite
 from rejudge.schemas.work import WITHOUT, Arm, Setup, Step, Task, Work
+from rejudge.suites.execution_keys import CONCLUDING
 from rejudge.suites.repository import ENTRY_POINTS, SKILL_FILE
 from rejudge.wording import some
 from rejudge.yaml_file import as_json
 
 REVISION = 1
 """Part of each fingerprint. Raise it when the same suite would give an agent something else."""
+_ENDPOINTS = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX")
+"""A model's name means another model elsewhere."""
 _NOT_YET_RUN = {"output": "", "exit_code": 0, "files": {}}
 
 
@@ -116,7 +119,8 @@ def make_plan(suite: Suite, request: Request, hidden: list[Path]) -> Plan:
     plan = draft_plan(suite, request, hidden)
     setups = {_program_of(step.setup): step.setup for one in plan.assignments for step in one.task.steps}
     each = {key: agent_named(setup.agent).version(setup) for key, setup in setups.items()}
-    hashed = tuple(replace(one, fingerprint=_fingerprint(one, plan, each)) for one in plan.assignments)
+    commands = {one.command: command_version(one.command, plan.work.root, suite.path.parent) for one in setups.values()}
+    hashed = tuple(replace(one, fingerprint=_fingerprint(one, plan, each, commands)) for one in plan.assignments)
     distinct, cases = ({getattr(one, name) for one in hashed} for name in ("fingerprint", "case_id"))
     if request.ablation == "with-without" and len(distinct) <= len(cases) < len(hashed):
         raise RejudgeError("--ablation: there is no plugin, skill, CLAUDE.md or AGENTS.md to take away. Define `arms`.")
@@ -194,14 +198,15 @@ def _tested(task: Task) -> set[Path]:
     return {path for one in setups for path in (*one.plugins, *one.skills, one.docs) if path}
 
 
-def _fingerprint(one: Assignment, plan: Plan, versions: Mapping[Any, str]) -> str:
+def _fingerprint(one: Assignment, plan: Plan, versions: Mapping[Any, str], commands: Mapping[Any, object]) -> str:
     """No path is part of it, so that another checkout of the same files has the same."""
     work, task, materials = plan.work, one.task, plan.materials
 
     def setup_of(setup: Setup) -> dict[str, Any]:
         return asdict(setup) | {
             "version": versions[_program_of(setup)],
-            "command": [_program(word) for word in setup.command],
+            "command": commands[setup.command],
+            "endpoints": [_without_port(os.environ.get(name, "")) for name in _ENDPOINTS],
             "env": {name: holds_secret(name) or value for name, value in resolved(setup.env).items()},
             "plugins": [materials.digest(Source(path)) for path in setup.plugins],
             "skills": [(path.name, materials.digest(Source(path))) for path in setup.skills],
@@ -226,20 +231,11 @@ def _fingerprint(one: Assignment, plan: Plan, versions: Mapping[Any, str]) -> st
         sorted(server.name for server in one.servers if server.short_name in plan.request.real_servers),
         (work.workspace, work.keeps, work.outputs, work.answers, work.hook_model, task.protected),
         [asdict(rule) for rule in work.interceptions],
-        {phase: [asdict(hook) for hook in hooks] for phase, hooks in work.hooks.items()},
+        {phase: [asdict(hook) for hook in hooks] for phase, hooks in work.hooks.items() if phase not in CONCLUDING},
     )
     return id_of(as_json(list(parts), sort_keys=True))
 
 
-def _program(word: str) -> object:
-    """A script stands for its text, and for that of the modules beside it that it imports."""
-    if not (os.path.isabs(word) and os.path.isfile(word)):
-        return word
-    status = os.stat(word)
-    return _script(word, status.st_mtime_ns, status.st_size)
-
-
-@cache
-def _script(path: str, *_: int) -> object:
-    data = Path(path).read_bytes()
-    return digest_of(data), module_digests(data, [Path(path).parent]) if path.endswith(".py") else None
+def _without_port(address: str) -> str:
+    """A local proxy may get another each time that it starts."""
+    return re.sub(r":\d+(?=/|$)", "", address)

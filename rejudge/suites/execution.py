@@ -19,6 +19,7 @@ from rejudge.suites.interceptions import interceptions
 from rejudge.suites.plugin_eval.folders import declared_in
 from rejudge.suites.problems import Problems
 from rejudge.suites.project import Project
+from rejudge.suites.repository import SKILL_FILE, skill_name
 from rejudge.yaml_file import Place, YamlFile, parse_yaml
 
 _FROM_PROJECT = ("scripts", "skills", ".context", "CLAUDE.md", "AGENTS.md", ".agents", ".claude/CLAUDE.md")
@@ -160,12 +161,9 @@ class WorkReader:
         if skill and asked.prompt:
             self._problems.error([*place, "prompt"], "it has both a skill and a prompt. Keep one.")
         # Claude Code does not look in a project's plain skills/ folder.
-        if (
-            skill
-            and not (setup.plugins or setup.skills)
-            and (home := self._project.workdir / "skills" / skill).is_dir()
-        ):
-            setup = replace(setup, skills=(home,))
+        if skill and not (setup.plugins or setup.skills):
+            plain = sorted(self._project.workdir.glob(f"skills/*/{SKILL_FILE}"))
+            setup = replace(setup, skills=tuple(f.parent for f in plain if skill in (f.parent.name, skill_name(f)))[:1])
         otherwise = "" if skill else "{prompt?}"
         return Step(asked.prompt or asked.arguments or otherwise, setup, skill, is_template=True)
 

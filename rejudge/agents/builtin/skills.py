@@ -6,6 +6,7 @@ from rejudge.agents.builtin.tool import Tool, ToolError
 from rejudge.errors import RejudgeError, suggest
 from rejudge.schemas.work import Setup
 from rejudge.suites.plugin_eval.folders import plugin_name
+from rejudge.suites.repository import skill_name
 from rejudge.yaml_file import parse_yaml, split_frontmatter
 
 
@@ -28,15 +29,20 @@ class Skills:
 
     def text(self, skill: str, args: str = "") -> str:
         """Load a skill's instructions, by its name."""
-        name = next((name for name in self._folders if skill.lstrip("/") in (name, name.rpartition(":")[2])), None)
-        if name is None:
+        folder = next((one for name, one in self._folders.items() if skill.lstrip("/") in _names(name, one)), None)
+        if folder is None:
             raise ToolError(f"Unknown skill: {skill}. {suggest(skill, self._folders)}")
-        folder = self._folders[name]
         body = _parts(folder)[1].replace("${CLAUDE_SKILL_DIR}", str(folder))
         body = body.replace("${CLAUDE_PLUGIN_ROOT}", str(folder.parent.parent))
         if args and "$ARGUMENTS" not in body:
             body += "\n\nARGUMENTS: $ARGUMENTS"
         return f"Base directory for this skill: {folder}\n\n{body.replace('$ARGUMENTS', args)}"
+
+
+def _names(listed: str, folder: Path) -> set[str]:
+    """Its folder's and its frontmatter's, with and without its plugin's."""
+    own = (folder.name, skill_name(folder / "SKILL.md"))
+    return {prefix + name for prefix in ("", listed.removesuffix(folder.name)) for name in own}
 
 
 def _parts(folder: Path) -> tuple[str, str]:

@@ -385,6 +385,15 @@ def test_hooks_around_scoring_and_a_failed_one_costs_no_run():
     assert verdicts("j") == {"a": "pass"}
 
 
+def test_the_verdicts_of_another_judge_model_are_reported_again(model):
+    server = model(lambda _: {"rationale": "It is.", "passed": True})
+    judges = [{"name": "j", "prompt": "Polite? {{ final_text }}", "feedback_type": "bool", "model": "sonnet"}]
+    path = suite("echo yes", judges=judges, thresholds={"j": {"min_pass_rate": 1}})
+    for command in ("run", "report", "judge"):
+        rejudge(command, path, "--judge-model", "haiku", status=0)
+    assert ["haiku" in request["model"] for request in server.requests] == [True]
+
+
 def test_a_linked_folder_is_copied_and_hashed(tmp_path):
     shared = write(tmp_path / "sibling/notes.md", "old")
     os.symlink(shared.parent, "docs")

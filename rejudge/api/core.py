@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -72,7 +73,7 @@ class Core:
 
     def score(self, suite: PathLike, *paths: Paths, **given: Unpack[Scoring]) -> Report:
         """Ingest, judge and report. It gates what it was given: of several experiments, the newest."""
-        loaded = load(suite)
+        loaded = load(suite, given.get("judge_model"))
         options = settled(loaded, given, Scoring)
         client = self._client(options)
         with running_on(options["engine"]), Database(self._folder) as db:
@@ -101,7 +102,7 @@ class Core:
         """
         from rejudge.ingest.batches import reproject_outdated
 
-        loaded = load(suite)
+        loaded = load(suite, given.get("judge_model"))
         options = settled(loaded, given, Judging)
         with running_on(options["engine"]), Database(self._folder) as db:
             db.rehearsing = try_out
@@ -121,7 +122,7 @@ class Core:
 
         With `paths` or `find_runs`, it first stores the runs that `score` would.
         """
-        loaded = load(suite)
+        loaded = load(suite, given.get("judge_model"))
         options = settled(loaded, given, Scoring)
         client = self._client(options)
         if loaded.task is not None and find_runs and not paths:
@@ -148,7 +149,9 @@ class Core:
         **given: Unpack[Reporting],
     ) -> Report:
         """Report on stored verdicts, and change nothing. With no suite, or `as_of`, as the suite was last applied."""
-        loaded = load(suite) if suite else None
+        loaded = load(suite, given.get("judge_model")) if suite else None
+        if given.get("judge_model") and (as_of or not loaded):
+            raise RejudgeError("--judge-model needs a SUITE and no --as-of: otherwise the judges are those last used.")
 
         def of(db: Database, applied: Applied) -> Report:
             among = require_runs(db, applied).experiment_ids
@@ -280,8 +283,11 @@ def _rivals(db: Database, applied: Applied, options: Mapping[str, Any]) -> Rival
     return with_rival_named(db, applied, given, newest)
 
 
-def load(suite: PathLike) -> Suite:
-    return load_suite(suite, faults_of)
+def load(suite: PathLike, judge_model: str | None = None) -> Suite:
+    loaded = load_suite(suite, faults_of)
+    if not judge_model:
+        return loaded
+    return replace(loaded, judges=tuple(one.model_copy(update={"model": judge_model}) for one in loaded.judges))
 
 
 def _flat(paths: Iterable[Paths]) -> list[PathLike]:

@@ -32,6 +32,7 @@ class Ingesting(Working, total=False):
 class Comparing(TypedDict, total=False):
     baseline: str | None
     against: str | None
+    judge_model: str | None
 
 
 class Judging(Comparing, Working, total=False):

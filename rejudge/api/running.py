@@ -34,7 +34,6 @@ class Executing(TypedDict, total=False):
     agent: str | None
     model: str | None
     effort: str | None
-    judge_model: str | None
     plugin_dirs: Sequence[PathLike]
     allow_tools: Sequence[str]
     disallow_tools: Sequence[str]
@@ -159,15 +158,11 @@ def _settled(path: PathLike, given: Mapping[str, Any]) -> tuple[Suite, "Request"
     from rejudge.runner.request import request_of
     from rejudge.runner.rubric import narrowed
 
-    suite = load(path)
+    suite = load(path, given.get("judge_model"))
     suite = replace(suite, warnings=tuple(one for one in suite.warnings if not one.endswith(ONLY_IN_RUN)))
     own = {name: value for name, value in given.items() if name in Executing.__optional_keys__}
     options = settled(suite, {name: value for name, value in given.items() if name not in own}, Scoring)
     if options["engine"] == "ray":
         raise RejudgeError("`run` works on this machine. Only ingest, judge, score and rebuild take an engine.")
     request = request_of(options | own)
-    if request.judge_model:
-        suite = replace(
-            suite, judges=tuple(one.model_copy(update={"model": request.judge_model}) for one in suite.judges)
-        )
     return suite if suite.task is None else narrowed(suite, request), request, options

@@ -32,7 +32,7 @@ class Summarising(Core):
         from rejudge.metrics.targets import target_rows
         from rejudge.reports.summary_csv import experiments_table, targets_table
 
-        loaded = load(suite) if suite else None
+        loaded = load(suite, given.get("judge_model")) if suite else None
         with Database(self._folder) as db:
             if not loaded and (builds := target_rows(db)):
                 return targets_table(builds)

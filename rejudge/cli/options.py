@@ -41,6 +41,7 @@ comparing = _together(
         metavar="NAME|BRANCH",
         help="Fail on a regression from this experiment, or a branch's newest complete one.",
     ),
+    click.option("--judge-model", metavar="NAME", help="The model of every judge, in place of the suite's."),
     click.option("--no-llm", is_flag=True, default=None, help="Ask no model, and gate on the verdicts there are."),
 )
 judging = _together(

@@ -40,7 +40,6 @@ def _split(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> lis
 @click.option("--agent", metavar="NAME", help="claude-code, codex, builtin or cli. Default: the suite's.")
 @click.option("--model", metavar="NAME", help="The agent's model.")
 @click.option("--effort", metavar="LEVEL", help="The agent's reasoning effort.")
-@click.option("--judge-model", metavar="NAME", help="The model of judges and of agent mocks.")
 @click.option("--plugin-dir", "plugin_dirs", metavar="DIR", multiple=True, help="Test this plugin, not the suite's.")
 @click.option("--allow-tools", metavar="RULE", multiple=True, callback=_split, help="Grant tools: Write 'Bash(ls *)'.")
 @click.option("--disallow-tools", metavar="RULE", multiple=True, callback=_split, help="Withhold tools.")

@@ -14,7 +14,7 @@ from rejudge.schemas.capture import Capture
 from rejudge.schemas.suite import CaseSource, Defaults, Judge, Model, Reward, Suite, Threshold
 from rejudge.suites.dataset import Dataset
 from rejudge.suites.dual_gate import dual_gate_of
-from rejudge.suites.execution_keys import BLOCKS, PHASES, Output, Running, keys_of
+from rejudge.suites.execution_keys import BLOCKS, CONCLUDING, ONLY_IN_RUN, PHASES, Output, Running, keys_of
 from rejudge.suites.problems import JudgeCheck, Problems
 from rejudge.suites.project import Project
 from rejudge.suites.tool_map import tool_map
@@ -100,8 +100,8 @@ def load(
     for key in flags.keys() - Defaults.model_fields.keys():
         problems.error(["defaults", key], f"'{key}' cannot be a default. {suggest(key, Defaults.model_fields)}")
     defaults = problems.validated(["defaults"], flags, Defaults)
-    for phase in filter(file.hooks.get, ("before_scoring", "before_report")):
-        problems.warn(["hooks", phase], "this hook is not run: judges see the runs as they were stored.")
+    for phase in filter(file.hooks.get, CONCLUDING):
+        problems.warn(["hooks", phase], ONLY_IN_RUN)
     cases: Mapping[str, CaseSource] = dataset.cases() if dataset else {}
     for judge in judges if cases else ():
         for unknown in set(judge.cases or ()) - cases.keys():

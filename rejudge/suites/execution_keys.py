@@ -19,7 +19,7 @@ Phase = Literal[
 PHASES = get_args(Phase)
 CONCLUDING = ("before_scoring", "before_report")
 """The phases of hooks that come once the runs are stored."""
-ONLY_IN_RUN = "this hook is not run: judges see the runs as they were stored."
+ONLY_IN_RUN = "only `rejudge run` runs this hook."
 Positive = Annotated[Number, Field(gt=0)]
 Count = Annotated[int, Field(ge=1)]
 Variables = dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], str | bool | None]

@@ -182,6 +182,26 @@ def test_the_labs_yaml_is_the_judge_that_was_tried():
     assert store.judge("eval.yaml", try_out=True).flips == tried.flips
 
 
+def test_the_lab_masks_a_judges_secrets_and_still_judges_with_them():
+    first, second = "sk-ant-" + "a1" * 10, "sk-ant-" + "b2" * 10
+    runs("out", a=first, b=second, c=second)
+    score({"name": "leak", "sql": f"SELECT run_id, final_text <> '{first}' AS value FROM runs -- '{second}'"})
+    lab = api.open().explorer("eval.yaml").lab()
+    edited = lab.source("leak").text.replace("#1", "#2")
+    assert "sk-ant" not in edited + lab.as_yaml("leak", edited)
+    assert sorted(lab.trial("leak", edited, Filters()).moves) == [("fail", "pass", 1), ("pass", "fail", 2)]
+
+
+def test_the_lab_offers_no_call_whose_price_is_unknown(model):
+    server = model(lambda request: {"rationale": "scripted", "passed": True})
+    runs("out", a="yes")
+    score({"name": "tone", "feedback_type": "bool", "model": "claude-unheard-of", "llm_rubric": "Old rubric"})
+    lab = api.open().explorer("eval.yaml").lab()
+    with pytest.raises(api.RejudgeError, match="price of claude-unheard-of is unknown"):
+        lab.forecast("tone", "A new rubric", Filters())
+    assert len(server.requests) == 1
+
+
 def test_the_lab_spends_nothing_unless_allowed(model):
     server = model(lambda request: {"rationale": "scripted", "passed": "new" in request["system"] + request["text"]})
     runs("out", a="yes", b="no")

@@ -1,6 +1,7 @@
 """Trying an edited judge on the stored runs. No verdict is recorded, but a model's paid replies are."""
 
-from dataclasses import dataclass, replace
+import re
+from dataclasses import dataclass, field, replace
 from io import StringIO
 from pathlib import Path
 from threading import RLock
@@ -13,6 +14,7 @@ from rejudge.judges.judging import Judged, JudgeOptions, judge_suite
 from rejudge.judges.model.asking import Forecast
 from rejudge.judges.standing import Rivals, keep_standing
 from rejudge.llm import Client, Settings
+from rejudge.masking import masked
 from rejudge.metrics.flips import keep_earlier
 from rejudge.metrics.run_list import Filters, keep_filtered, keep_listed
 from rejudge.metrics.trials import Trial, sum_up
@@ -28,6 +30,21 @@ class Source:
     key: str
     """Its key in the suite's file: sql, prompt or llm_rubric."""
     text: str
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    """What each mask in the text stands for."""
+
+    def with_masks(self) -> "Source":
+        """They are numbered, so that each still means its secret wherever an edit moves it."""
+        first, *rest = re.split(r"\[masked:(\w[\w-]*)]", masked(self.text))
+        masks, between = [f"[masked:{kind} #{at}]" for at, kind in enumerate(rest[::2], 1)], rest[1::2]
+        hidden = re.fullmatch("(.*?)".join(map(re.escape, [first, *between])), self.text, re.DOTALL)
+        text = first + "".join(mask + after for mask, after in zip(masks, between, strict=True))
+        return Source(self.key, text, dict(zip(masks, hidden.groups(), strict=True)) if hidden else {})
+
+    def unmasked(self, edit: str) -> str:
+        for mask, secret in self.secrets.items():
+            edit = edit.replace(mask, secret)
+        return edit
 
 
 class Lab:
@@ -62,27 +79,32 @@ class Lab:
     def source(self, judge: str) -> Source:
         source = _source(self.judges[judge])
         assert source is not None
-        return source
+        return source.with_masks()
 
     def as_yaml(self, judge: str, text: str) -> str:
-        """The edited judge, as an entry of `judges:`."""
+        """The edited judge, as an entry of `judges:`, with its secrets masked."""
         from ruamel.yaml import YAML
         from ruamel.yaml.scalarstring import LiteralScalarString
 
-        entry = self._edited(judge, text).model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        entry = masked(self._edited(judge, text).model_dump(mode="json", by_alias=True, exclude_defaults=True))
         entry[self.source(judge).key] = LiteralScalarString(entry.pop(self.source(judge).key, ""))
         YAML().dump([entry], written := StringIO())
         return written.getvalue()
 
     def forecast(self, judge: str, text: str, filters: Filters) -> Forecast:
-        """The model calls that `trial` would make for a rubric."""
+        """The model calls that `trial` would make for a rubric. An error if their price is unknown."""
         with self._lock:
             self._narrow(filters)
             forecast = self._judge(self._alone(judge, text), 0, dry_run=True).forecast
             assert forecast is not None
+            if forecast.most.calls and forecast.most.most_usd is None:
+                raise RejudgeError(
+                    f"The lab cannot show or cap what this would cost: {forecast.most.reason}. "
+                    "To try the edit anyway, put it in the suite and run: rejudge judge SUITE --try"
+                )
             return forecast
 
-    def trial(self, judge: str, text: str, filters: Filters, max_cost: float | None = 0) -> Trial:
+    def trial(self, judge: str, text: str, filters: Filters, max_cost: float = 0) -> Trial:
         """A query judges every run once, whatever the filters. A model is asked about the filtered runs only."""
         with self._lock:
             db, applied = self.db, self._alone(judge, text)
@@ -105,14 +127,15 @@ class Lab:
     def _edited(self, judge: str, text: str) -> Judge:
         if not text.strip():
             raise RejudgeError("The judge is empty.")
-        changes = {"builtin": None, "prompt_file": None, "recorded_as": None, self.source(judge).key: text}
+        source = self.source(judge)
+        changes = {"builtin": None, "prompt_file": None, "recorded_as": None, source.key: source.unmasked(text)}
         return self.judges[judge].spec.model_copy(update=changes)
 
     def _alone(self, judge: str, text: str) -> Applied:
         suite = replace(self._applied.suite, judges=(self._edited(judge, text),))
         return replace(self._applied, suite=suite, judges=make_ready(suite)[:1])
 
-    def _judge(self, applied: Applied, max_cost: float | None, dry_run: bool = False) -> Judged:
+    def _judge(self, applied: Applied, max_cost: float, dry_run: bool = False) -> Judged:
         self.db.unstage("verdicts")
         client = Client(self.db.folder, Settings(max_cost))
         return judge_suite(self.db, applied, client, JudgeOptions(dry_run=dry_run, rivals=self._rivals))

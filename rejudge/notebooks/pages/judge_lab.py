@@ -69,22 +69,15 @@ def _(editor, explained, filters, judge, lab, mo, source, views):
 
 
 @app.cell
-def _(ask, calls, editor, explained, filters, judge, lab, mo, page, section, views):
+def _(ask, calls, editor, explained, filters, judge, lab, mo, page, views):
     # Without the click, nothing may be spent. With it, no more than the button said.
     mo.stop(ask is not None and not ask.value)
     with explained(), mo.status.spinner("Judging"):
         _trial = lab.trial(judge.value, editor.value, filters, max_cost=0 if ask is None else calls.most.most_usd)
     mo.stop(_trial.is_broken, views.trial(_trial, page.link))
-    _entry = mo.ui.code_editor(lab.as_yaml(judge.value, editor.value), "yaml", disabled=True, max_height=300)
-    mo.vstack(
-        [
-            views.trial(_trial, page.link),
-            section(
-                "Keep it", about="Put this under `judges:`, in the old one's place, and run `rejudge judge SUITE`."
-            ),
-            _entry,
-        ]
-    )
+    _entry = lab.as_yaml(judge.value, editor.value)
+    _shown = mo.ui.code_editor(_entry, "yaml", disabled=True, max_height=300)
+    mo.vstack([views.trial(_trial, page.link), views.keeping(_entry), _shown])
     return
 
 

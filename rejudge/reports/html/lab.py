@@ -70,9 +70,14 @@ def trial(tried: Trial, linker: Linker) -> Element:
 def price(calls: Forecast) -> str:
     least, most = calls.least, calls.most
     number = count(least.calls, "model call") + f" (up to {most.calls:,})" * (most.calls > least.calls)
-    if least.cost_usd is None or most.most_usd is None:
-        return f"Make {number}: about {least.input_tokens:,} input tokens, at an unknown price"
     return f"Make {number}: about ${least.cost_usd:,.4f}, at most ${most.most_usd:,.4f}"
+
+
+def keeping(entry: str) -> Element:
+    """What to do with the edited judge's YAML."""
+    about = "Put this under `judges:`, in the old one's place, and run `rejudge judge SUITE`."
+    about += " First put back the secret that each `[masked:…]` stands for." * ("[masked:" in entry)
+    return section("Keep it", about=about)
 
 
 def agreement(agreements: Sequence[Agreement], linker: Linker, stored: Collection[str] | None = None) -> Element:

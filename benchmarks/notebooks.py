@@ -31,10 +31,11 @@ def filter_changes(project):
         with tempfile.TemporaryDirectory() as home, offline(Path(home)) as box:
             tab = box.tab(box.ui(project))
             with tab.page.expect_websocket(lambda socket, name=name: f"/{name}/" in socket.url) as opening:
-                tab.open(f"{name}/", "Thresholds")
+                tab.page.goto(f"{tab.root}/{name}/", wait_until="commit")
+            opening.value.wait_for_event("framereceived", _is_last)
             picker = tab.page.locator('[data-field="model"] select')
             picker.wait_for()
-            tab.page.wait_for_timeout(3000)
+            tab.page.wait_for_timeout(1000)
             tab.see("Thresholds")
             found[name] = [
                 _change(tab, opening.value, picker, index) for index in range(1, picker.locator("option").count())
@@ -42,9 +43,13 @@ def filter_changes(project):
     return {name: [statistics.median(column) for column in zip(*times, strict=True)] for name, times in found.items()}
 
 
+def _is_last(frame):
+    return "completed-run" in str(frame)
+
+
 def _change(tab, socket, picker, index):
     started, cpu = time.perf_counter(), spent()
-    with socket.expect_event("framereceived", lambda frame: "completed-run" in str(frame)):
+    with socket.expect_event("framereceived", _is_last):
         picker.select_option(index=index)
     tab.see("Thresholds")
     return time.perf_counter() - started, spent() - cpu

@@ -56,6 +56,16 @@ def test_an_empty_store_then_a_run_with_no_suite_then_one_judged_run():
     assert "not recorded" in shown["runs"] and "no docs" in shown["coverage"] and "no labels" in shown["judge_lab"]
 
 
+def test_long_and_right_to_left_names_stay_legible():
+    long = "a-long-name-" * 10
+    runs("out/with", **{f"{long}alpha": "yes", f"{long}beta": "yes", "تثبيت": "no"})
+    runs("out/without", **{f"{long}alpha": "yes", f"{long}beta": "yes", "تثبيت": "yes"})
+    score(SAYS_YES, options=("--layout", "{arm}/{case}.jsonl"))
+    listed = page_text("runs")
+    assert "name-alpha" in listed and "name-beta" in listed
+    assert "تثبيت\N{LEFT-TO-RIGHT MARK} -1.00" in page_text("delta")
+
+
 def test_pages_of_runs_that_all_broke_off():
     write("out/with/a.jsonl", stream("s", finished=False))
     write("out/without/a.jsonl", stream("t", finished=False))

@@ -42,6 +42,8 @@ _CONFIG = {
     },
     "axisYDiscrete": {
         "minExtent": 130,
+        # Above `labelLimit`, or the title is drawn over long labels.
+        "maxExtent": 320,
         "ticks": False,
         "labelPadding": 8,
         "labelExpr": "truncate(datum.label, 36, 'center')",

@@ -8,6 +8,8 @@ from rejudge.reports.html.elements import Element, Node, el, table
 
 # Blocks hold no escape codes but those of `text.coloured` and `text.dim`.
 _STYLED = re.compile(r"\x1b\[(\d+)m")
+# After a name in a right-to-left script, a browser would show "-0.50" as "0.50-", and before the name.
+_AFTER_RIGHT_TO_LEFT = re.compile(r"(?<=[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc])(?=\W{0,4} \W{0,4}\d)")
 _CLASSES = {"31": "toned.fail", "32": "toned.pass", "33": "toned.inconclusive", "2": "dim"}
 
 
@@ -27,7 +29,7 @@ def _block(block: Block, heading: str) -> Node:
 
 
 def _styled(text: str) -> Iterator[Node]:
-    plain, *rest = _STYLED.split(text)
+    plain, *rest = _STYLED.split(_AFTER_RIGHT_TO_LEFT.sub("\N{LEFT-TO-RIGHT MARK}", text))
     yield plain
     style = None
     for code, piece in zip(rest[::2], rest[1::2], strict=True):

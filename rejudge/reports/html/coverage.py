@@ -8,7 +8,19 @@ from typing import Any
 from rejudge.masking import masked
 from rejudge.metrics.coverage import Covered
 from rejudge.reports.coverage import USE_WORDS
-from rejudge.reports.html.elements import Clipped, Element, Linker, Node, badge, dim, el, link, note, section, table
+from rejudge.reports.html.elements import (
+    Element,
+    Linker,
+    Name,
+    Node,
+    badge,
+    dim,
+    el,
+    link,
+    note,
+    section,
+    table,
+)
 from rejudge.wording import count
 
 MOST_FILES, MOST_ROWS = 600, 12
@@ -88,11 +100,11 @@ def _bar(runs: int, of: int, tone: str = "pass") -> Node:
 def missed(covered: Covered, linker: Linker) -> Element:
     rows: list[list[Node]] = [
         [
-            [Clipped(row["path"], 120), None if row["exists"] else [" ", _GONE]],
+            [Name(row["path"], 120), None if row["exists"] else [" ", _GONE]],
             f"{row['missed_runs']:,} of {row['runs']:,}",
-            [el("div", Clipped(one["path"], 120), dim(f" {one['runs']:,}")) for one in row["instead"][:3]]
+            [el("div", Name(one["path"], 120), dim(f" {one['runs']:,}")) for one in row["instead"][:3]]
             or dim("nothing"),
-            [el("div", link(linker("runs", case=case), Clipped(case, 60))) for case in row["cases"][:3]],
+            [el("div", link(linker("runs", case=case), Name(case, 60))) for case in row["cases"][:3]],
         ]
         for row in covered.missed.slice(0, MOST_ROWS).to_pylist()
     ]
@@ -108,8 +120,7 @@ def missed(covered: Covered, linker: Linker) -> Element:
 def paths(covered: Covered) -> Element:
     rows = [
         [
-            [[dim(" → ") if at else None, Clipped(doc, 80)] for at, doc in enumerate(row["route"])]
-            or dim("read no doc"),
+            [[dim(" → ") if at else None, Name(doc, 80)] for at, doc in enumerate(row["route"])] or dim("read no doc"),
             _bar(row["runs"], covered.runs, "plain"),
             dim("none expected") if row["found_runs"] is None else f"{row['found_runs']:,} of {row['runs']:,}",
         ]

@@ -30,6 +30,14 @@ class Clipped:
 
 
 @dataclass(frozen=True)
+class Name:
+    """Like `Clipped`, but cut in the middle, since long names tend to differ at their ends."""
+
+    text: str
+    most: int
+
+
+@dataclass(frozen=True)
 class Element:
     name: str
     attributes: Mapping[str, object]
@@ -40,7 +48,7 @@ class Element:
         return "text/html", markup(el("div.rj", self))
 
 
-Node: TypeAlias = "Element | Raw | Clipped | str | Iterable[Node] | None"
+Node: TypeAlias = "Element | Raw | Clipped | Name | str | Iterable[Node] | None"
 
 
 class Linker(Protocol):
@@ -82,6 +90,9 @@ def _pieces(node: Node, mask: Callable[[str], str]) -> Iterator[str]:
             yield _escaped(mask(node))
         case Raw():
             yield node.markup
+        case Name(text, most):
+            line = one_line(mask(text))
+            yield _escaped(line if len(line) <= most else f"{line[: (most - 1) // 2]}…{line[-(most // 2) :]}")
         case Clipped(text, most, True):
             yield _escaped(one_line(mask(text), most))
         case Clipped(text, most):

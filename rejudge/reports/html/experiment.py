@@ -14,6 +14,7 @@ from rejudge.reports.html.elements import (
     Clipped,
     Element,
     Linker,
+    Name,
     Node,
     badge,
     dim,
@@ -47,10 +48,10 @@ def grid(trials: TrialGrid, linker: Linker) -> Element:
         return [_trial(run, linker) for run in runs] if runs else dim("not run")
 
     rows = [
-        [link(linker("runs", case=case), Clipped(case, 90)), *(cell(own.get(arm)) for arm in trials.arms)]
+        [link(linker("runs", case=case), Name(case, 90)), *(cell(own.get(arm)) for arm in trials.arms)]
         for case, own in trials.cases.items()
     ]
-    header = ["Case", *(["Trials"] if trials.arms == ["default"] else (Clipped(arm, 40) for arm in trials.arms))]
+    header = ["Case", *(["Trials"] if trials.arms == ["default"] else (Name(arm, 40) for arm in trials.arms))]
     about = "Each trial's score: the share of its judges that passed. The lowest cases come first."
     about += f" {len(rows):,} of {count(trials.all_cases, 'case')} are shown." * (trials.all_cases > len(rows))
     about += f" Trials after the first {MOST_TRIALS} are left out." * (trials.most_trials > MOST_TRIALS)

@@ -9,6 +9,7 @@ from rejudge.reports.html.elements import (
     Clipped,
     Element,
     Linker,
+    Name,
     Node,
     badge,
     dim,
@@ -60,7 +61,7 @@ def experiments(history: History, linker: Linker) -> Element:
                 [
                     None if at else _experiment(findings.experiment, linker),
                     None if at else badge(findings.gate.decision),
-                    Clipped(arm["arm"], 40),
+                    Name(arm["arm"], 40),
                     figure(arm["score"], "{:.2f}", "no pass or fail" if arm["completed"] else "no run completed"),
                     f"{arm['completed']:,} of {arm['runs']:,}",
                     figure(arm["cost_usd_per_run"], "${:,.3f}"),
@@ -87,7 +88,7 @@ def targets(rows: Sequence[dict[str, Any]]) -> Element | None:
     pages = [rows[start : start + _TARGETS_ABREAST] for start in range(0, len(rows), _TARGETS_ABREAST)]
     tables = [
         table(
-            ["Measurement", *(Clipped(row["target"], 40) for row in page)],
+            ["Measurement", *(Name(row["target"], 40) for row in page)],
             [[name, *(cell(row, name) for row in page)] for name in measured],
         )
         for page in pages
@@ -102,7 +103,7 @@ def targets(rows: Sequence[dict[str, Any]]) -> Element | None:
 
 
 def _experiment(name: str, linker: Linker) -> Node:
-    return link(linker("thresholds", experiment=name), Clipped(name, 60))
+    return link(linker("thresholds", experiment=name), Name(name, 60))
 
 
 def _older(history: History) -> Node:

@@ -11,6 +11,7 @@ from rejudge.reports.html.elements import (
     Clipped,
     Element,
     Linker,
+    Name,
     Node,
     badge,
     dim,
@@ -27,10 +28,10 @@ _MOST_BADGES = 4
 
 
 def run_link(run: Mapping[str, Any], linker: Linker, target: str | None = None) -> Node:
-    arm = f"{run['arm']}, " * (run["arm"] != "default")
-    experiment = f", {run['experiment']}" if "experiment" in run else ""
-    name = link(linker("runs", run=run["run_id"]), Clipped(run["case_id"], 80), target=target)
-    return [name, " ", dim(Clipped(f"{arm}trial {run['trial']}{experiment}", 120))]
+    arm = [Name(run["arm"], 40), ", "] if run["arm"] != "default" else None
+    experiment = [", ", Name(run["experiment"], 60)] if "experiment" in run else None
+    name = link(linker("runs", run=run["run_id"]), Name(run["case_id"], 80), target=target)
+    return [name, " ", dim(arm, f"trial {run['trial']}", experiment)]
 
 
 def listing(page: RunPage, text: str, linker: Linker) -> Element:
@@ -58,7 +59,7 @@ def _result(run: Mapping[str, Any]) -> Node:
         return badge("error", Clipped(run["failure_code"] or run["outcome"], 40))
     named = [*(("fail", name) for name in run["failed"]), *(("missing", name) for name in run["unknown"])]
     return [
-        [badge(status, Clipped(name, 40)) for status, name in named[:_MOST_BADGES]],
+        [badge(status, Name(name, 40)) for status, name in named[:_MOST_BADGES]],
         dim(f"and {len(named) - _MOST_BADGES} more ") if len(named) > _MOST_BADGES else None,
         badge("pass", f"{len(run['passed'])} passed") if run["passed"] else None,
         None if named or run["passed"] else dim("no pass or fail"),

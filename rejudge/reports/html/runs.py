@@ -28,8 +28,8 @@ _MOST_BADGES = 4
 
 
 def run_link(run: Mapping[str, Any], linker: Linker, target: str | None = None) -> Node:
-    arm = [Name(run["arm"], 40), ", "] if run["arm"] != "default" else None
-    experiment = [", ", Name(run["experiment"], 60)] if "experiment" in run else None
+    arm: Node = [Name(run["arm"], 40), ", "] if run["arm"] != "default" else None
+    experiment: Node = [", ", Name(run["experiment"], 60)] if "experiment" in run else None
     name = link(linker("runs", run=run["run_id"]), Name(run["case_id"], 80), target=target)
     return [name, " ", dim(arm, f"trial {run['trial']}", experiment)]
 

@@ -70,7 +70,7 @@ def _rows(db: Database, judge: ReadyJudge, which: str) -> dict[str, list[Any]]:
     """What decides each run's verdict. A query that feeds Python gives all its columns."""
     db.keep("todo", f"SELECT {judge.slot} AS slot, run_id, reading_id FROM suite_runs WHERE {which}")
     found: dict[str, list[Any]] = {}
-    for _, result in query_in_batches(db, [judge]):
+    for [(_, result)] in query_in_batches(db, [judge]):
         if not isinstance(result, QueryError):
             own = {run_id: found.setdefault(run_id, []) for (run_id,) in db.rows("SELECT run_id FROM in_scope")}
             for row in result.rename_columns([name.lower() for name in result.column_names]).to_pylist():

@@ -117,3 +117,5 @@ class FoundExperiment:
     recorded_verdicts: Callable[[], Iterable[RecordedVerdict]] = tuple
     """Called only when a run or a file of the experiment is new."""
     measurements: list[Measured] = field(default_factory=list)
+    listing: str | None = None
+    """A hash of the state of its files, for as long as it is known to give the same runs and no warning."""

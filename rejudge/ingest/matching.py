@@ -35,6 +35,7 @@ class Member:
     """Path and digest of its other files. For a stored run, loaded only where needed."""
     labelled: bool = False
     found: FoundRun | None = None
+    format: str = ""
     rewritten: bool = False
     """Its agent writes the trace anew as it goes on."""
     facts: dict[str, Any] = field(default_factory=dict)

@@ -71,6 +71,7 @@ def found_members(
                 frozenset(files),
                 labelled=run.labelled,
                 found=run,
+                format=trace.format,
                 rewritten=bool(reader and reader.rewritten and not run.expected),
                 facts=facts,
             )

@@ -1,7 +1,7 @@
 """An ingest from end to end: find, survey, store what is new, place it, and commit."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
@@ -20,6 +20,7 @@ from rejudge.ingest.outliving import recall_kin
 from rejudge.ingest.placement import Placed, Placement
 from rejudge.ingest.projection import Batch, Projected
 from rejudge.ingest.survey import SurveyedRun, content_of, survey
+from rejudge.ingest.unchanged import listing_of, stored_as_listed
 from rejudge.progress import progress
 from rejudge.schemas.tables import TABLES
 from rejudge.store.database import Database
@@ -81,7 +82,7 @@ def _ingest_found(
             pool.warm_up()
         intake = _Intake(db, pool, paths, known_places, options, Forgotten(db))
         while True:
-            group = _next_group(found)
+            group = intake.changed(_next_group(found))
             intake.add(group, last_chance=not (found or any(one.runs for one in intake.result.experiments)))
             if not found:
                 return intake.finish()
@@ -107,10 +108,27 @@ class _Intake:
     """A folder that gave no run is still part of what was asked for, so the others cannot pass without it."""
     remarks: list[str] = field(default_factory=list)
 
+    def changed(self, found: list[FoundExperiment]) -> list[FoundExperiment]:
+        """The others are noted as they are stored."""
+        for one in () if self.options.made_for or self.options.found else found:
+            one.listing = listing_of(one, (self.options.commit, self.options.branch)) if one.runs else None
+        if not any(one.listing and one.location in self.known_places for one in found):
+            return found
+        stored = stored_as_listed(self.db, found)
+        for one in found:
+            if one.listing in stored:
+                name, id, runs = stored[one.listing]
+                self.result.experiments.append(Placed(name, id, one.location, runs))
+                self.remarks += one.notes
+        return [one for one in found if one.listing not in stored]
+
     def add(self, found: list[FoundExperiment], last_chance: bool) -> None:
         """With `last_chance`, it is an error if they hold no run."""
+        reproject_outdated(self.db)
+        if not last_chance and not any(one.runs or one.runner or one.left_out or one.notes for one in found):
+            return
         with progress("Checking files", sum(len(one.runs) for one in found)) as advance:
-            surveyed = [pair for experiment in found for pair in regrouped(experiment, survey(experiment, advance))]
+            surveyed = [pair for experiment in found for pair in _surveyed(experiment, advance)]
         found = [experiment for experiment, _ in surveyed]
         if any(one.location in self.known_places for one in found):
             recall_kin(self.db, surveyed)
@@ -118,7 +136,6 @@ class _Intake:
         for experiment, made in surveyed if self.options.made_for else ():
             experiment.identity = id_of(experiment.name, [(run.found.slot, run.trace.trace_id) for run in made])
             experiment.named, experiment.location = False, str(self.options.made_for)
-        reproject_outdated(self.db)
         readings = _store(self.db, self.pool, surveyed, self.forgotten)
         readable = [run for _, runs in surveyed for run in runs]
         if last_chance and not readable:
@@ -129,6 +146,9 @@ class _Intake:
         members = [(experiment, list(found_members(experiment, runs, readings))) for experiment, runs in surveyed]
         _require_runs(self.paths, found, not last_chance or any(runs for _, runs in members))
         self.result.warnings += [f"{_named(one, left)}, so it was left out." for one in found for left in one.left_out]
+        for experiment, runs in surveyed:
+            if self.forgotten.runs or _damage_warnings(runs, readings):
+                experiment.listing = None
         self._place(found, members)
         self.remarks += [*_damage_warnings(readable, readings), *(note for one in found for note in one.notes)]
 
@@ -163,6 +183,15 @@ class _Intake:
 
         self.db.commit_decided("ingest", decide, depends_on=("experiments", "members"))
         self.result.experiments += placed
+
+
+def _surveyed(experiment: FoundExperiment, advance: Callable[[int], None]) -> list[Surveyed]:
+    runs = survey(experiment, advance)
+    families = list(regrouped(experiment, runs))
+    # A reader that is installed later may know a file that was passed over.
+    if len(runs) < len(experiment.runs) or len(families) > 1:
+        experiment.listing = None
+    return families
 
 
 def _store(

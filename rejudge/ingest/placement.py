@@ -12,6 +12,7 @@ from rejudge.digests import id_of
 from rejudge.errors import RejudgeError
 from rejudge.ingest.found import File, FoundExperiment, LeftOut, Planned
 from rejudge.ingest.matching import Experiment, Labels, Match, Member, base_name, best_match, holds_all_of
+from rejudge.ingest.unchanged import NO_STAMP, stamp_columns
 from rejudge.schemas.tables import TABLES
 from rejudge.store.database import Database
 
@@ -75,6 +76,9 @@ class Placement:
             self._add_recorded_verdicts(experiment, found)
         if found.measurements:
             self._add_measurements(experiment, found)
+        # Only where something is written anyway, since an ingest of nothing new leaves the store as it is.
+        if arriving or placed.experiment_id in self._rows["experiments"]:
+            self._stamp(experiment, found, runs, whole=not elsewhere and len(given) == len(runs))
         return placed
 
     def stage(self) -> None:
@@ -159,6 +163,13 @@ class Placement:
             row["placed_at"] = self._db.snapshot.next_time()
         if row != experiment.row:
             experiment.row = self._rows["experiments"][row["experiment_id"]] = row
+
+    def _stamp(self, experiment: Experiment, found: FoundExperiment, runs: list[Member], whole: bool) -> None:
+        stamp = NO_STAMP
+        if found.listing and whole and len(runs) == len(experiment.members):
+            stamp = stamp_columns(found.listing, experiment.members, {run.format for run in runs})
+        if stamp["stamp"] != experiment.row.get("stamp"):
+            experiment.row = self._rows["experiments"][experiment.row["experiment_id"]] = experiment.row | stamp
 
     def _has_successor(self, experiment: Experiment) -> bool:
         own = experiment.row

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rejudge.digests import id_of
 from rejudge.errors import QueryError, RejudgeError
-from rejudge.judges.cases import stage_bindings, stage_cases
+from rejudge.judges.cases import keep_bound, keep_cases, stage_bindings, stage_cases
 from rejudge.judges.definition import ReadyJudge, make_ready
 from rejudge.schemas.suite import Defaults, DualGate, Judge, Suite, Threshold
 from rejudge.schemas.tables import TABLES
@@ -50,13 +50,22 @@ def apply_suite(db: Database, suite: Suite, link: Collection[str] = (), stored_c
     judges = make_ready(suite)
     suite = replace(suite, judges=tuple(judge.spec for judge in judges))
     linked = _stage_links(db, suite, link)
-    # The cases' files are still being read, so this goes first, unless a condition might look at them.
+
+    def with_cases() -> None:
+        keep_cases(db, suite)
+        if not stored_cases:
+            _stage_version(db, suite, judges, stage_cases(db, suite))
+
     if suite.runs is None:
+        with db.side_by_side() as threads:
+            jobs = [threads.submit(_pick_runs, db, suite, linked), threads.submit(keep_bound, db, suite)]
+            with_cases()
+            for job in jobs:
+                job.result()
+    else:
+        with_cases()  # The condition may look at them.
         _pick_runs(db, suite, linked)
-    if not stored_cases:
-        _stage_version(db, suite, judges, stage_cases(db, suite))
-    if suite.runs is not None:
-        _pick_runs(db, suite, linked)
+        keep_bound(db, suite)
     stage_bindings(db, suite)
     return _finish(db, suite, judges, link if suite.runs else linked)
 
@@ -78,6 +87,8 @@ def recall_suite(db: Database, suite_id: str) -> Applied:
     judges = tuple(ReadyJudge(slot, *pair) for slot, pair in enumerate(zip(specs, versions, strict=True)))
     linked = _stage_links(db, suite, ())
     _pick_runs(db, suite, linked)
+    keep_bound(db, suite)
+    keep_cases(db, suite)
     stage_bindings(db, suite)
     return _finish(db, suite, judges, () if suite.runs else linked)
 

@@ -14,14 +14,18 @@ from rejudge.store.blobs import BlobReader
 from rejudge.store.database import Database
 from rejudge.yaml_file import as_json
 
-_CASES = "SELECT * FROM live.case_facts WHERE suite = $suite"
+
+def keep_cases(db: Database, suite: Suite) -> None:
+    db.keep("suite_cases", "FROM live.case_facts WHERE suite = $suite", suite=suite.id)
+
+
+def keep_bound(db: Database, suite: Suite) -> None:
+    db.keep("bound", "FROM live.bindings WHERE suite = $suite", suite=suite.id)
 
 
 def stage_cases(db: Database, suite: Suite) -> str:
-    """Stage the cases that differ from the stored ones. Gives one hash of all their versions."""
-    stored = db.rows(
-        f"SELECT case_id, fingerprint, case_version, task_hash FROM ({_CASES}) WHERE current", suite=suite.id
-    )
+    """Stage the cases that differ from those of the table `suite_cases`. Gives one hash of all their versions."""
+    stored = db.rows("SELECT case_id, fingerprint, case_version, task_hash FROM suite_cases WHERE current")
     before = {case_id: rest for case_id, *rest in stored}
     if suite.cases_absent:
         return id_of({case_id: version for case_id, (_, version, _) in before.items()})
@@ -39,10 +43,11 @@ def stage_cases(db: Database, suite: Suite) -> str:
         versions[case_id] = row["case_version"]
     if outdated:
         db.load_keys("outdated", outdated)
-        retired = f"SELECT * REPLACE (false AS current) FROM ({_CASES}) WHERE current AND case_id IN (FROM outdated)"
-        db.stage("cases", db.arrow(retired, suite=suite.id))
-    if changed:
+        retired = "SELECT * REPLACE (false AS current) FROM suite_cases WHERE current AND case_id IN (FROM outdated)"
+        db.stage("cases", db.arrow(retired))
+    if changed or outdated:
         db.stage("cases", TABLES["cases"].from_dicts(changed))
+        keep_cases(db, suite)
     return id_of(versions)
 
 
@@ -75,9 +80,7 @@ def _row(suite: str, case_id: str, case: Case) -> dict[str, Any]:
 
 def stage_bindings(db: Database, suite: Suite) -> None:
     """Tie each run of the table `picked` to its task's last key, and let go of the runs that are no longer picked."""
-    db.keep("bound", "SELECT * FROM live.bindings WHERE suite = $suite", suite=suite.id)
     db.load("own_tasks", _own_tasks(db, suite))
-    db.keep("suite_cases", _CASES, suite=suite.id)
     db.keep(
         "tied",
         """SELECT p.run_id, c.task_hash, coalesce(c.case_version, '') AS case_version, c.current AS current_task,
@@ -100,15 +103,14 @@ def _own_tasks(db: Database, suite: Suite) -> pa.Table:
     """A new run that kept a copy of its input may show that it answered an older wording of its case."""
     tasks: dict[str, str] = {}
     unlike = db.rows(
-        f"""SELECT run_id, case_id, digest, c.input_hash FROM picked p JOIN raw.files f ON owner = run_id
-        JOIN ({_CASES}) c USING (case_id) ANTI JOIN (FROM bound WHERE task_hash IS NOT NULL) b USING (run_id)
-        WHERE role = 'input' AND current AND digest <> input_digest""",
-        suite=suite.id,
+        """SELECT run_id, case_id, digest, c.input_hash FROM picked p JOIN raw.files f ON owner = run_id
+        JOIN suite_cases c USING (case_id) ANTI JOIN (FROM bound WHERE task_hash IS NOT NULL) b USING (run_id)
+        WHERE role = 'input' AND current AND digest <> input_digest"""
     )
     if unlike and suite.hash_input:
         blobs = BlobReader(db.folder, db.segments("blobs"))
-        known = f"SELECT case_id, input_hash, task_hash FROM ({_CASES}) ORDER BY recorded_at"
-        by_input = {(case_id, input_hash): task for case_id, input_hash, task in db.rows(known, suite=suite.id)}
+        known = "SELECT case_id, input_hash, task_hash FROM suite_cases ORDER BY recorded_at"
+        by_input = {(case_id, input_hash): task for case_id, input_hash, task in db.rows(known)}
         unseen = []
         for run_id, case_id, digest, current_hash in unlike:
             try:
@@ -125,4 +127,5 @@ def _own_tasks(db: Database, suite: Suite) -> pa.Table:
                 unseen.append(_row(suite.id, case_id, older) | {"current": False})
             tasks[run_id] = by_input[case_id, input_hash]
         db.stage("cases", TABLES["cases"].from_dicts(unseen))
+        keep_cases(db, suite)
     return pa.table({"run_id": pa.array(list(tasks), TEXT), "task_hash": pa.array(list(tasks.values()), TEXT)})

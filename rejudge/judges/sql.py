@@ -1,6 +1,7 @@
 """SQL judges and builtins: one query gives the answers for a whole batch of runs."""
 
 from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -11,6 +12,8 @@ from rejudge.schemas.verdict import broken
 from rejudge.store.database import Database, Scope
 from rejudge.store.guard import UserQuery
 from rejudge.store.views import RUN_VIEWS, file_access_under
+
+Outcome: TypeAlias = "pa.Table | QueryError"
 
 BATCH_RUNS = 25_000
 SEARCH_QUERIES = 100
@@ -32,18 +35,19 @@ def judge_with_sql(db: Database, judges: Sequence[ReadyJudge], answers: Answers)
         SELECT slot, sum(hash(run_id, reading_id)) AS runs FROM todo WHERE slot IN $slots GROUP BY slot
     ) GROUP BY runs"""
     for (slots,) in db.rows(alike, slots=list(by_slot)) if judges else ():
-        for judge, outcome in query_in_batches(db, [by_slot[slot] for slot in slots]):
-            try:
+        for batch in query_in_batches(db, [by_slot[slot] for slot in slots]):
+            with db.side_by_side() as threads:
+                checked = list(threads.map(lambda one: _answers(db, *one), batch))
+            for (judge, _), outcome in zip(batch, checked, strict=True):
                 if isinstance(outcome, QueryError):
-                    raise outcome
-                answers.add_table(_answers(db, judge, outcome))
-            except QueryError as error:
-                for (run_id,) in db.rows("SELECT run_id FROM in_scope"):
-                    answers.add(judge.name, run_id, broken(str(error)))
+                    for (run_id,) in db.rows("SELECT run_id FROM in_scope"):
+                        answers.add(judge.name, run_id, broken(str(outcome)))
+                else:
+                    answers.add_table(outcome)
 
 
-def query_in_batches(db: Database, judges: Sequence[ReadyJudge]) -> Iterator[tuple[ReadyJudge, pa.Table | QueryError]]:
-    """Each result, while the table `in_scope` lists the runs that it is for. The judges have the same runs to do."""
+def query_in_batches(db: Database, judges: Sequence[ReadyJudge]) -> Iterator[list[tuple[ReadyJudge, Outcome]]]:
+    """Each batch's results, while the table `in_scope` lists its runs. The judges have the same runs to do."""
     db.keep(
         "queued",
         """SELECT run_id, t.reading_id, revision, share, case_id, case_version, round,
@@ -56,12 +60,14 @@ def query_in_batches(db: Database, judges: Sequence[ReadyJudge]) -> Iterator[tup
     spare_queries = {judge.slot: SEARCH_QUERIES for judge in judges}
     while work:
         together, start, end = work.pop()
-        searching = []
+        searching, answered = [], []
         for judge, outcome in zip(together, _query(db, together, start, end), strict=True):
             if _may_be_one_runs_fault(outcome) and end - start > 1 and spare_queries[judge.slot] > 0:
                 searching.append(judge)
             else:
-                yield judge, outcome
+                answered.append((judge, outcome))
+        if answered:
+            yield answered
         for judge in searching:
             if spare_queries[judge.slot] == SEARCH_QUERIES and isinstance(_query(db, [judge], 0, 0)[0], QueryError):
                 spare_queries[judge.slot] = 0  # It fails with no runs at all, so the fault is the query's own.
@@ -71,11 +77,11 @@ def query_in_batches(db: Database, judges: Sequence[ReadyJudge]) -> Iterator[tup
                 work += [([judge], start, (start + end) // 2), ([judge], (start + end) // 2, end)]
 
 
-def _may_be_one_runs_fault(outcome: pa.Table | QueryError) -> bool:
+def _may_be_one_runs_fault(outcome: Outcome) -> bool:
     return isinstance(outcome, QueryError) and not isinstance(outcome, QueryTimeoutError)
 
 
-def _query(db: Database, judges: Sequence[ReadyJudge], start: int, end: int) -> list[pa.Table | QueryError]:
+def _query(db: Database, judges: Sequence[ReadyJudge], start: int, end: int) -> list[Outcome]:
     db.keep("in_scope", f"FROM queued WHERE place >= {start} AND place < {end}")
     reading_ids = db.arrow("SELECT reading_id FROM in_scope ORDER BY ALL")[0].to_pylist()
     queries = [UserQuery(judge.sql or "", judge.arguments, judge.spec.timeout) for judge in judges]
@@ -83,11 +89,13 @@ def _query(db: Database, judges: Sequence[ReadyJudge], start: int, end: int) -> 
     return db.query_all(queries, Scope(RUN_VIEWS, overrides, reading_ids, held=("runs", "cases", "file_access")))
 
 
-def _answers(db: Database, judge: ReadyJudge, result: pa.Table) -> pa.Table:
+def _answers(db: Database, judge: ReadyJudge, result: Outcome) -> Outcome:
+    if isinstance(result, QueryError):
+        return result
     names = [name.lower() for name in result.column_names]
     if names.count("run_id") != 1 or names.count("value") != 1:
-        raise QueryError(f"the query must give one run_id and one value column, but gave: {', '.join(names)}")
-    db.load("result", result)
+        return QueryError(f"the query must give one run_id and one value column, but gave: {', '.join(names)}")
+    db.load(given := f"result_{judge.slot}", result)
     types = dict(zip(names, result.schema.types, strict=True))
     value = types["value"]
     is_number = pa.types.is_integer(value) or pa.types.is_floating(value) or pa.types.is_decimal(value)
@@ -108,7 +116,7 @@ def _answers(db: Database, judge: ReadyJudge, result: pa.Table) -> pa.Table:
     ]
     answers = db.arrow(
         f"""WITH given AS (
-            SELECT {", ".join(columns)}, count(*) OVER (PARTITION BY run_id) AS row_count FROM result
+            SELECT {", ".join(columns)}, count(*) OVER (PARTITION BY run_id) AS row_count FROM {given}
             QUALIFY row_number() OVER (PARTITION BY run_id) = 1)
         SELECT CASE
                 WHEN row_count > 1 THEN 'the query gave ' || row_count || ' rows for this run: group by run_id'
@@ -120,7 +128,7 @@ def _answers(db: Database, judge: ReadyJudge, result: pa.Table) -> pa.Table:
         FROM (SELECT run_id FROM in_scope) LEFT JOIN given USING (run_id)""",
         judge=judge.name,
     )
-    strays = "SELECT run_id FROM result WHERE run_id::VARCHAR NOT IN (SELECT run_id FROM suite_runs) LIMIT 1"
+    strays = f"SELECT run_id FROM {given} WHERE run_id::VARCHAR NOT IN (SELECT run_id FROM suite_runs) LIMIT 1"
     if sum(filter(None, answers["row_count"].to_pylist())) < result.num_rows and (stray := db.rows(strays)):
-        raise QueryError(f"the query gave {stray[0][0]!r} as a run_id, which is no run's id")
+        return QueryError(f"the query gave {stray[0][0]!r} as a run_id, which is no run's id")
     return answers

@@ -91,10 +91,16 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
         regression.keep_as_before(db)
     counted = count_experiment(db, applied, chosen, options)
     arms, baseline, gated_arms = counted.arms, counted.baseline, counted.gated_arms
-    every = _every_tally(db, applied, arms, baseline)
+    with db.side_by_side() as threads:
+        start = threads.submit
+        tallied = start(_every_tally, db, applied, arms, baseline)
+        grouped = start(scores.group_scores, db)
+        summed = start(lambda: scores.arm_summaries(db, grouped.result()))
+        by_case = start(scores.case_scores, db)
+        remarks = [start(list, about(db)) for about in (notes.about_runs, notes.about_verdicts)]
+        examples, runs, passes = start(problems.bad_verdicts, db), start(scores.runs, db), start(scores.passes, db)
+    every, groups, summaries, cases = tallied.result(), grouped.result(), summed.result(), by_case.result()
     gated = [tally for tally in every if tally.arm in gated_arms]
-    groups = scores.group_scores(db)
-    summaries, cases = scores.arm_summaries(db, groups), scores.case_scores(db)
 
     unasked = {judge.name for judge in applied.judges if options.no_llm and judge.engine in ASKS_MODEL}
     unasked |= {judge.name for judge in applied.judges if unasked and judge.engine == "reward"}
@@ -127,7 +133,7 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
     if gate.decision == "inconclusive":
         gate = replace(gate, advice=list(unknowns_to_mend(db, arms if wanted or dual else gated_arms, sureness)))
 
-    said = [*notes.about_gate(applied, options, bool(others), unasked, unchecked), *notes.about_runs(db)]
+    said = [*notes.about_gate(applied, options, bool(others), unasked, unchecked), *remarks[0].result()]
     if len(arms) > 1 and baseline is None:
         said.append("No arm has a baseline's name, so all are gated and there is no Δ. Name one with --baseline.")
     said += notes.about_baseline(db, chosen.experiment_id, baseline) if baseline else ()
@@ -147,18 +153,18 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
         tallies=every,
         arms=summaries,
         cases=cases,
-        runs=scores.runs(db),
+        runs=runs.result(),
         groups=[group for group in groups if group.by != "arm"],
-        passes=scores.passes(db),
+        passes=passes.result(),
         deltas=deltas,
         changes=changes,
         dual=dual,
         targets=counted.targets,
-        problems=problems.bad_verdicts(db),
+        problems=examples.result(),
         failed_runs=problems.failed_runs(db) if any(summaries["failed"].to_pylist()) else [],
         absent=counted.absent,
         left_out=chosen.left_out,
-        notes=[*said, *notes.about_verdicts(db), *applied.notes],
+        notes=[*said, *remarks[1].result(), *applied.notes],
         warnings=list(suite.warnings),
         stopped_early=stopped_early,
     )

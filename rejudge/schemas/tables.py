@@ -97,6 +97,8 @@ FACTS = {
         commit=TEXT,
         branch=TEXT,
         tested=_list_of(path=TEXT, digest=TEXT),
+        stamp=TEXT,
+        formats=pa.list_(TEXT),
     ),
     "members": table_of(
         experiment_id=TEXT, run_id=TEXT, slot=TEXT, labelled=BOOL, source_path=TEXT, modified_at=TIME, active=BOOL

@@ -3,39 +3,79 @@
 import os
 import shutil
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 
 import duckdb
+import pyarrow as pa
 
 from rejudge.errors import RejudgeError
 from rejudge.store.folder import Folder, new_token
 from rejudge.store.log import Snapshot
+from rejudge.workers import worker_count
 
 BOUNDED_FROM_RUNS = 100_000
 """A smaller store needs little memory, but for its very long records, which could not move to the disk."""
+MOST_QUERIES_AT_ONCE = 4
 
 
 class Connection:
     def __init__(self, folder: Folder) -> None:
         self._spill = os.path.join(tempfile.gettempdir(), f"rejudge-{new_token()}")
         self._bounded = False
+        self._loaded: dict[str, pa.Table] = {}
+        self._registered: dict[tuple[duckdb.DuckDBPyConnection, str], pa.Table] = {}
+        self._in_job = threading.local()
         # DuckDB starts while the caller goes on with its imports and files.
         starter = ThreadPoolExecutor(1)
         self._starting = starter.submit(self._start, folder)
         starter.shutdown(wait=False)
 
-    def fit_for(self, snapshot: Snapshot) -> duckdb.DuckDBPyConnection:
+    def load(self, name: str, rows: pa.Table) -> None:
+        self._loaded[name] = rows
+
+    def cursor_for(self, sql: str) -> duckdb.DuckDBPyConnection:
+        """This thread's. A cursor sees only the loaded tables that it is told of, so it gets those that `sql` names."""
+        cursor: duckdb.DuckDBPyConnection = getattr(self._in_job, "cursor", None) or self._starting.result()
+        for name, rows in list(self._loaded.items()):
+            if name in sql and self._registered.get((cursor, name)) is not rows:
+                cursor.register(name, rows)
+                self._registered[cursor, name] = rows
+        return cursor
+
+    @contextmanager
+    def side_by_side(self) -> Iterator[Executor]:
+        cursors: list[duckdb.DuckDBPyConnection] = []
+
+        def own_cursor() -> None:
+            cursors.append(cursor := self._starting.result().cursor())
+            self._in_job.cursor = cursor
+
+        threads = ThreadPoolExecutor(min(MOST_QUERIES_AT_ONCE, worker_count()), initializer=own_cursor)
+        try:
+            yield threads
+            threads.shutdown()
+        except KeyboardInterrupt:
+            threads.shutdown(wait=False, cancel_futures=True)
+            for cursor in cursors:
+                cursor.interrupt()
+            raise
+        finally:
+            threads.shutdown()
+            self._registered = {key: rows for key, rows in self._registered.items() if key[0] not in cursors}
+
+    def fit_for(self, snapshot: Snapshot) -> None:
         """Once the store is large, tables and joins that do not fit the limit move to a private folder."""
-        connection = self._starting.result()
         if not self._bounded and sum(one.rows for one in snapshot.segments.get("runs", ())) >= BOUNDED_FROM_RUNS:
             os.mkdir(self._spill, 0o700)
             self._bounded = True
             limit = os.environ.get("REJUDGE_MEMORY") or f"{1 + (os.cpu_count() or 1) / 2}GB"
             try:
-                connection.execute("SET memory_limit = ?", [limit])
+                self._starting.result().execute("SET memory_limit = ?", [limit])
             except duckdb.Error:
                 raise RejudgeError(f"REJUDGE_MEMORY should be a size such as 8GB, not '{limit}'.") from None
-        return connection
 
     def close(self) -> None:
         try:
@@ -53,7 +93,7 @@ class Connection:
         )
         folder.attach(connection)
         connection.execute(
-            "SET parquet_metadata_cache = true; SET enable_progress_bar = false; SET enable_external_access = false;"
-            "SET allowed_configs = ['memory_limit']; SET lock_configuration = true"
+            "SET GLOBAL parquet_metadata_cache = true; SET enable_progress_bar = false;"
+            "SET enable_external_access = false; SET allowed_configs = ['memory_limit']; SET lock_configuration = true"
         )
         return connection

@@ -1,8 +1,8 @@
 """An in-memory DuckDB over one snapshot of the store, together with the rows staged for the next commit."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
@@ -29,7 +29,6 @@ from rejudge.store.segments import (
     write_segment,
 )
 from rejudge.store.views import PUBLIC_VIEWS, expand, no_rows, quoted
-from rejudge.workers import worker_count
 
 
 @dataclass(frozen=True)
@@ -70,10 +69,6 @@ class Database:
         self._duckdb = Connection(folder)
         self._holds.callback(self._duckdb.close)
 
-    @property
-    def _connection(self) -> duckdb.DuckDBPyConnection:
-        return self._duckdb.fit_for(self.snapshot)
-
     def __enter__(self) -> Self:
         return self
 
@@ -92,21 +87,23 @@ class Database:
 
     def rows(self, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
         with self._store_errors():
-            return self._connection.execute(self._expand(sql), parameters).fetchall()
+            return self._execute(self._expand(sql), parameters).fetchall()
 
     def dicts(self, sql: str, **parameters: Any) -> list[dict[str, Any]]:
         rows = self.rows(sql, **parameters)
-        names = [column[0] for column in self._connection.description]
+        names = [column[0] for column in self._cursor_for("").description]
         return [dict(zip(names, row, strict=True)) for row in rows]
 
     def arrow(self, sql: str, **parameters: Any) -> pa.Table:
+        sql = self._expand(sql)
         with self._store_errors():
-            return self._connection.sql(self._expand(sql), params=parameters or None).to_arrow_table()
+            return self._cursor_for(sql).sql(sql, params=parameters or None).to_arrow_table()
 
     def batches(self, sql: str, rows: int) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         """For a result that need not fit in memory. The next query ends it."""
+        sql = self._expand(sql)
         with self._store_errors():
-            reader = self._connection.sql(self._expand(sql)).to_arrow_reader(rows)
+            reader = self._cursor_for(sql).sql(sql).to_arrow_reader(rows)
 
         def read() -> Iterator[pa.RecordBatch]:
             with self._store_errors():
@@ -119,11 +116,16 @@ class Database:
         self.rows(f"CREATE OR REPLACE TABLE {name} AS {sql}", **parameters)
 
     def load(self, name: str, rows: pa.Table) -> None:
-        self._connection.register(name, rows)
+        self._duckdb.load(name, rows)
 
     def load_keys(self, name: str, keys: Collection[str]) -> None:
         """A one-column table `key`, since a list parameter is converted value by value."""
         self.load(name, pa.table({"key": pa.array(list(keys), pa.string())}))
+
+    def side_by_side(self) -> AbstractContextManager[Executor]:
+        """Threads for queries that need nothing of one another. One over a few thousand runs uses only one core."""
+        self._duckdb.fit_for(self.snapshot)
+        return self._duckdb.side_by_side()
 
     # A user's SQL.
 
@@ -140,31 +142,27 @@ class Database:
         return outcome
 
     def query_all(self, queries: Sequence[UserQuery], scope: Scope) -> list[pa.Table | QueryError]:
-        """Side by side, since a query over a few thousand runs keeps only one core busy."""
-        vetted = [vet(self._connection, query, scope.views, self._vetted) for query in queries]
+        cursor = self._cursor_for("")
+        vetted = [vet(cursor, query, scope.views, self._vetted) for query in queries]
         used = {view for one in vetted if isinstance(one, Vetted) for view in one.views}
         views = {view: self._expand(f"FROM live.{view}", scope) for view in used}
-        with self._store_errors():
-            for view, definition in views.items():
+
+        def create(view: str) -> None:
+            with self._store_errors():
                 if view in scope.held:
-                    self._connection.execute(f"CREATE OR REPLACE TABLE held_{view} AS {definition}")
+                    self._execute(f"CREATE OR REPLACE TABLE held_{view} AS {views[view]}")
                     views[view] = f"FROM held_{view}"
-                self._connection.execute(f"CREATE OR REPLACE VIEW {view} AS {views[view]}")
-        # Another cursor cannot see staged rows.
-        if len(vetted) == 1 or any("FROM staged_" in definition for definition in views.values()):
-            return [run_vetted(self._connection, one) for one in vetted]
-        cursors = [self._connection.cursor() for _ in vetted]
-        with ThreadPoolExecutor(min(4, worker_count())) as threads:
-            try:
-                # The longest first, so that it does not end up running alone.
-                order = sorted(range(len(queries)), key=lambda index: -len(queries[index].sql))
-                running = {index: threads.submit(run_vetted, cursors[index], vetted[index]) for index in order}
-                return [running[index].result() for index in sorted(running)]
-            except KeyboardInterrupt:
-                threads.shutdown(wait=False, cancel_futures=True)
-                for cursor in cursors:
-                    cursor.interrupt()
-                raise
+                self._execute(f"CREATE OR REPLACE VIEW {view} AS {views[view]}")
+
+        def run(query: Vetted | QueryError) -> pa.Table | QueryError:
+            return run_vetted(self._cursor_for(" ".join(views.values())), query)
+
+        # The longest first, so that it does not end up running alone.
+        order = sorted(range(len(queries)), key=lambda index: -len(queries[index].sql))
+        with self.side_by_side() as threads:
+            list(threads.map(create, views))
+            running = {index: threads.submit(run, vetted[index]) for index in order}
+        return [running[index].result() for index in sorted(running)]
 
     # Writing.
 
@@ -246,6 +244,13 @@ class Database:
             decide()
             with suppress(ConflictError):
                 return self.commit(action, depends_on)
+
+    def _cursor_for(self, sql: str) -> duckdb.DuckDBPyConnection:
+        self._duckdb.fit_for(self.snapshot)
+        return self._duckdb.cursor_for(sql)
+
+    def _execute(self, sql: str, parameters: Mapping[str, Any] | None = None) -> duckdb.DuckDBPyConnection:
+        return self._cursor_for(sql).execute(sql, parameters)
 
     def _expand(self, sql: str, scope: Scope = WHOLE_STORE) -> str:
         return expand(sql, lambda table: self._stored(table, scope), scope.overrides)

@@ -47,7 +47,7 @@ class Editor(Database):
         # The paths are the user's text, so only the condition is expanded.
         sql = f"SELECT filename, list(file_row_number) FROM ({scan}) WHERE {self._expand(condition)} GROUP BY filename"
         with self._store_errors():
-            found = dict(self._connection.execute(sql).fetchall())
+            found = dict(self._execute(sql).fetchall())
         return {segment: sorted(found[location]) for location, segment in segments.items() if location in found}
 
     def delete_rows(self, table: str, condition: str, erases: bool = False) -> None:

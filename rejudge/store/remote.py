@@ -86,7 +86,7 @@ class RemoteFolder(Folder):
         connection.register_filesystem(SegmentFiles(self))
         # Most threads only wait for the server. To prefetch is to ask for whole columns, rather than page by page.
         connection.execute(
-            f"SET allowed_directories = ['{SEGMENTS}']; SET prefetch_all_parquet_files = true;"
+            f"SET allowed_directories = ['{SEGMENTS}']; SET GLOBAL prefetch_all_parquet_files = true;"
             f"SET threads = greatest(current_setting('threads'), {REQUESTS_AT_ONCE})"
         )
 

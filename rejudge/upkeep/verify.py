@@ -101,6 +101,8 @@ def _drop_halves(db: Editor) -> None:
     experiments = "SELECT experiment_id FROM raw.experiments"
     db.delete_rows("members", f"experiment_id NOT IN ({experiments})", erases=True)
     db.delete_rows("files", f"owner NOT IN (SELECT run_id FROM raw.runs UNION {experiments})", erases=True)
+    # So that the next ingest opens every file again.
+    db.update_column("experiments", "stamp IS NOT NULL", "stamp", lambda _: None)
 
 
 def _faults(folder: Folder, segments: list[Segment]) -> dict[Segment, str]:

@@ -12,7 +12,7 @@ from rejudge.store.database import Database
 
 def frames_of(db: Database, judge: ReadyJudge) -> dict[str, bytes | QueryError]:
     frames: dict[str, bytes | QueryError] = {}
-    for _, rows in query_in_batches(db, [judge]):
+    for [(_, rows)] in query_in_batches(db, [judge]):
         run_ids = [run_id for (run_id,) in db.rows("SELECT run_id FROM in_scope")]
         if not isinstance(rows, QueryError) and "run_id" not in rows.column_names:
             rows = QueryError("the query must give a run_id column, by which each run gets its own rows")

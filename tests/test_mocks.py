@@ -91,6 +91,7 @@ def test_a_real_suites_mocks_answer_as_the_peers_did(shared):
 def test_arguments_are_data_and_cannot_reach_other_files():
     write("graders/key.json", "the key")
     files = {"echo.md": "{{input.a.b}}|{{ input.n }}|{{input.no}}|{{input.list.1}}", "secret.json": "no"}
+    files |= {"any.md": "{{file:{input.name}}}", "typo.md": "{{file:pages/b.json}}"}
     wiki = server(files | {"get.md": "{{file:pages/{input.id}.json}}", "pages/a.json": "{{input.id}}"})
     Path("mocks/wiki/pages/link.json").symlink_to(Path("graders/key.json").resolve())
     with running(wiki) as run:
@@ -99,6 +100,8 @@ def test_arguments_are_data_and_cannot_reach_other_files():
         assert run("get", id="a") == ("{{input.id}}", False)
         for name in ("../secret", "../../../graders/key", str(Path("graders/key").resolve()), "link", "\0", "x" * 999):
             assert run("get", id=name)[1], name
+        assert run("any", name="get.md") == ("Not found: get.md", True)
+        assert "typo.md:1: the file b.json does not exist" in load(wiki).warnings[0]
         assert run("absent") == ("Unknown tool: absent", True)
         assert run.stop.reason is None
 
@@ -129,7 +132,10 @@ def test_guards(expect, good, bad):
         ("t.md", "---\nexpect:\n  a: {b: 1}\n---", "Write a.b"),
         ("t.md", "---\ntype: model\n---", "t.md:2: 'type' should be 'fixed' or 'agent'"),
         ("t.md", "---\ntype: agent\n---", "needs a body"),
-        ("t.md", "---\ntype: agent\nbody", "no closing"),
+        ("t.md", "---\ntype: agent\nbody", "a closing `---`"),
+        ("t.md", "---\r\nexpect:\r\n  a: 1\r\nbody", "a closing `---`"),
+        ("t.md", "\n---\n# why\nerror: true\n---\nbody", "`---` as line 1"),
+        ("t.md", "---\ntype: agent\n---\n{{file:typo.txt}}", "typo.txt, which it names, does not exist"),
         ("t.md", "---\n- a\n---", "should hold `key: value` lines"),
         ("t.md", b"\xff\xfe-", "UTF-8"),
         ("a b.md", "x", "only letters"),
@@ -171,6 +177,25 @@ def test_a_read_after_a_write_is_never_answered_from_before_it(model, monkeypatc
     write("mocks/wiki/_server.md", f"{WIKI} Or so.")
     assert adopt(wiki, admin).outdated == 2
     assert visit("Pro costs $59.")[2] == ["miss", None, "miss"]
+
+
+def test_an_agent_mock_is_given_its_files_and_replays_exactly_until_they_change(model):
+    answer = '{"nextPageToken": "abc123def456ghi"}'
+    played = model(lambda _: {"status": "ok", "output": answer})
+    wiki = server({"t.md": "---\ntype: agent\n---\nIt holds {{file:../../site.txt}}"})
+
+    def visit():
+        with running(wiki) as run:
+            assert [run("t", password="hunter2hunter2")[0] for _ in range(2)] == [answer] * 2
+            return [call["replay"] for call in run.log]
+
+    write("site.txt", "one page")
+    assert visit() == ["miss", "miss"] and "It holds one page" in played.requests[0]["system"]
+    assert not any("hunter2" in file.read_text() for file in adopt(wiki).written)
+    assert visit() == ["hit", "hit"]
+    before = digest([wiki])
+    write("site.txt", "two pages")
+    assert digest([wiki]) != before and visit() == ["miss", "miss"]
 
 
 def test_an_invented_page_is_flagged_and_never_adopted(model):

@@ -84,6 +84,21 @@ def test_forgetting_a_run_takes_the_replies_of_its_mocks_and_its_agent_judge(mod
     assert list(replies.iterdir()) == []
 
 
+def test_each_arm_adopts_into_its_own_mocks(model):
+    for top in ("old", "new"):
+        write(f"eval/{top}/wiki/_server.md", f"{WIKI} It is {top}.")
+    model(
+        lambda asked: (
+            keeper_of_pages(asked)
+            if asked["schema"]
+            else [Calls([("mcp__wiki__read", {})]), Text("yes")][asked["step"]]
+        )
+    )
+    path = suite(runner={"type": "builtin"}, arms={top: {"mocks": [top]} for top in ("old", "new")})
+    rejudge("run", path, status=0)
+    assert [line.split("/")[1] for line in rejudge("mocks", "adopt", path, status=0).out.split()] == ["new", "old"]
+
+
 def test_forgetting_a_run_takes_the_replies_that_played_its_user(model):
     model(lambda request: {"answer": "PRIVATE"})
     folder, rules, keys = Folder.locate(), [Interception(("AskUserQuestion",), "")], []

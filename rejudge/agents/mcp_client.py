@@ -40,6 +40,8 @@ class Connection:
 
 @contextmanager
 def connected(name: str, config: Mapping[str, Any], cwd: Path) -> Iterator[Connection]:
+    if not (isinstance(config, Mapping) and isinstance(config.get("url", config.get("command")), str)):
+        raise RejudgeError(f"The MCP server '{name}' needs a `command` or a `url`, as text.")
     with ExitStack() as stack:
         complaints = stack.enter_context(TemporaryFile("w+", errors="replace"))
         portal = stack.enter_context(start_blocking_portal())

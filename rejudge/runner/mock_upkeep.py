@@ -38,13 +38,16 @@ def capture_tools(plan: Plan, name: str) -> tuple[Path, list[str]]:
 def adopt_answers(db: Database, plan: Plan, experiment_id: str) -> recordings.Adopted:
     """Earlier trials go first, and a recording is never overwritten, so that what follows one stays true to it."""
     logs = db.rows(
-        """SELECT case_id, outcome = 'completed', digest FROM live.run_details r JOIN raw.files f ON owner = run_id
+        """SELECT case_id, arm, outcome = 'completed', digest FROM live.run_details r JOIN raw.files f ON owner = run_id
         WHERE experiment_id = $id AND role = 'record' AND suffix(path, $name) ORDER BY trial, case_id, arm, attempt""",
         id=experiment_id,
         name=LOG_NAME,
     )
     blobs, adopted = BlobReader(db.folder, db.segments("blobs")), recordings.Adopted()
-    for case_id, completed, digest in logs:
-        servers = {server for one in plan.assignments if case_id in one.cases for server in one.servers if server.mocks}
+    for case_id, arm, completed, digest in logs:
+        # Arms may have different mocks of one server. An arm that only a flag added has the others'.
+        of_case = [one for one in plan.assignments if case_id in one.cases]
+        own = [one for one in of_case if one.arm == arm] or of_case
+        servers = dict.fromkeys(server for one in own for server in one.servers if server.mocks)
         recordings.adopt(blobs.read(digest), map(load, servers), completed, adopted)
     return adopted

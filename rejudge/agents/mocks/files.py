@@ -1,7 +1,7 @@
 """Reading a server's mock folders: TOOL.md, _server.md and _tools.json."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +10,7 @@ import msgspec
 import yaml
 
 from rejudge.agents.interface import Server
+from rejudge.agents.mocks import fixed
 from rejudge.agents.mocks.guards import Guard, guard_of
 from rejudge.digests import digest_of, id_of
 from rejudge.errors import RejudgeError
@@ -20,6 +21,7 @@ from rejudge.yaml_file import YamlFile, split_frontmatter
 TOOLS_FILE = "_tools.json"
 _SHARED_FILE = "_server.md"
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+_UNREAD_KEYS = re.compile(r"---[ \t]*\n(?:(?!---).*\n)*?(?:type|error|abort_when|expect|tools):")
 
 
 class _Keys(Model):
@@ -71,7 +73,7 @@ def load(server: Server) -> MockServer:
     warnings: list[str] = []
     # The shared file comes first, so that a tool's own wins.
     for name in sorted((name for name in files if name.endswith(".md")), key=lambda name: name != _SHARED_FILE):
-        mocks |= _read(files[name], warnings)
+        mocks |= _read(files[name], server.mocks, warnings)
     described = _listed(files[TOOLS_FILE]) if TOOLS_FILE in files else {}
     if not mocks:
         warnings.append(f"{shown(server.mocks[-1])}: it has no TOOL.md, so the server has no tools.")
@@ -88,14 +90,20 @@ def digest(servers: Iterable[Server]) -> str:
     """Changes with anything that a mock answers from, recordings included."""
     return id_of(
         [
-            (server.name, file.relative_to(top).as_posix(), digest_of(file.read_bytes()))
+            (server.name, ascii(file.relative_to(top).as_posix()), digest_of(file.read_bytes()))
             for server in servers
             for folder in server.mocks
-            for top in (folder, replay_folder(folder))
-            for file in sorted(top.rglob("[!.]*"))
+            for top in (folder, replay_folder(folder), *(folder / place for place in _places(server)))
+            for file in (top, *sorted(top.rglob("[!.]*")))
             if file.is_file()
         ]
     )
+
+
+def _places(server: Server) -> list[str]:
+    """A fixture may lie outside the mock's folder, or behind a link."""
+    files = (file for folder in server.mocks for file in folder.glob("[!.]*.md") if file.is_file())
+    return sorted({place for file in files for place in fixed.places(file.read_text("utf-8", "replace")) if place})
 
 
 def replay_folder(of_server: Path) -> Path:
@@ -114,7 +122,7 @@ def _text(file: Path) -> str:
         raise RejudgeError(f"{shown(file)}:1: it cannot be read as UTF-8 text ({error}).") from None
 
 
-def _read(file: Path, warnings: list[str]) -> dict[str, Mock]:
+def _read(file: Path, folders: Sequence[Path], warnings: list[str]) -> dict[str, Mock]:
     head, body = split_frontmatter(_text(file))
     source = YamlFile(head, shown(file))
     problems = Problems(source)
@@ -133,10 +141,18 @@ def _read(file: Path, warnings: list[str]) -> dict[str, Mock]:
         ("error", is_agent and keys.error, "only a fixed mock takes `error`."),
         ("abort_when", not is_agent and keys.abort_when, "only a mock with `type: agent` takes `abort_when`."),
         ("type", is_agent and not body, "an agent mock needs a body that says what the server holds."),
-        ("type", not head and body.startswith("---\ntype:"), "its frontmatter has no closing `---` line."),
+        ("type", not head and _UNREAD_KEYS.match(body), "its frontmatter needs `---` as line 1, and a closing `---`."),
     ]
     for key, _, message in filter(lambda fault: fault[1], faults):
         problems.error([key], message)
+    try:
+        included = fixed.with_files(body, folders)
+    except FileNotFoundError as error:
+        included = body
+        if is_agent:
+            problems.error([], f"the file {error}, which it names, does not exist.")
+        else:
+            warnings.append(f"{shown(file)}:1: the file {error} does not exist, so each call gives a tool error.")
     guards = []
     # Read again as plain text: YAML 1.1 would make False of `no`, and 1.1 of `1.10`.
     for path, wanted in yaml.load(head, yaml.CBaseLoader)["expect"].items() if keys.expect else ():
@@ -146,6 +162,9 @@ def _read(file: Path, warnings: list[str]) -> dict[str, Mock]:
             problems.error(["expect", path], f"expect.{path}: {error}.")
     problems.raise_errors()
     warnings += problems.warnings
+    body = included if is_agent else body
+    if is_agent and list(fixed.places(body)):
+        warnings.append(f"{shown(file)}:1: an agent mock is given only files that it names in full.")
     return dict.fromkeys(tools, Mock(file, body, is_agent, keys.error, keys.abort_when, tuple(guards)))
 
 

@@ -79,7 +79,11 @@ class Mocked:
         if breach := next(filter(None, (guard.breach(arguments) for guard in mock.guards)), None):
             return call("abort", breach)
         if not mock.is_agent:
-            return call(*fixed.answer(mock, server.server.mocks, arguments))
+            try:
+                output = fixed.filled(mock.body, server.server.mocks, arguments)
+            except FileNotFoundError as error:
+                return call("tool_error", f"Not found: {error}")
+            return call("tool_error" if mock.is_error else "ok", output)
         if sum(one.responder == "agent" for one in earlier) >= self._most_played:
             return call("abort", f"it called agent mocks more than {self._most_played} times")
         key = recordings.key_of(server, tool, arguments, earlier)

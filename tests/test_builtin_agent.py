@@ -118,6 +118,21 @@ def test_bad_calls_are_errors_for_the_model_and_never_hang(model):
     assert stored("count(*) FILTER (is_error)", "tool_calls") == [(len(uses),)]
 
 
+def test_windows_lines_and_odd_globs(model):
+    write("work/app/[user-id]/a.md", b"one\r\ntwo\r\n")
+    page = "app/[user-id]/a.md"
+    uses = [
+        ("Grep", {"pattern": "one$", "glob": "{app,lib}/**/*.{md,txt}"}),
+        ("Glob", {"pattern": page}),
+        ("Glob", {"pattern": "app/\\[user-id]/*"}),
+        ("Grep", {"pattern": "one", "path": "ap"}),
+        ("Edit", {"file_path": page, "old_string": "one\ntwo", "new_string": "1\n2"}),
+    ]
+    found, refused, escaped, absent, _ = results(model, uses, allow=("Edit",))
+    assert (found, escaped, absent) == (page, page, "Path does not exist: ap") and "is no glob" in refused
+    assert Path("work", page).read_bytes() == b"1\r\n2\r\n"
+
+
 def test_the_shell_needs_a_grant_and_has_no_key(model):
     commands = ["echo $ANTHROPIC_API_KEY.", "ls nothing", "echo a; touch b", "echo `touch b`", "echo a > b", "ls -R"]
     uses = [("Bash", {"command": command}) for command in commands]

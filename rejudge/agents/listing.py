@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from pathspec import GitIgnoreSpec
-
+from rejudge.agents.globs import spec_of
 from rejudge.digests import digest_of
 from rejudge.store.folder import STORE_NAME
 from rejudge.suites.repository import walk
@@ -33,7 +32,7 @@ class Hidden:
         self.paths = frozenset(spelt for path in paths for spelt in (os.path.abspath(path), os.path.realpath(path)))
         self.globs = tuple(globs)
         self._folders = tuple(f"{path}/" for path in self.paths)
-        self._spec = GitIgnoreSpec.from_lines((*_PRIVATE, ".DS_Store", *self.globs))
+        self._spec = spec_of((*_PRIVATE, ".DS_Store", *self.globs))
 
     def covers(self, location: str) -> bool:
         return f"{location}/".startswith(self._folders) or self._spec.match_file(location.removeprefix(f"{self.root}/"))
@@ -60,7 +59,7 @@ def listed(source: Path, hidden: Hidden, dest: str = ".", by_git: bool = True) -
 
 
 def without(files: dict[str, Value], globs: Iterable[str]) -> dict[str, Value]:
-    spec = GitIgnoreSpec.from_lines(globs)
+    spec = spec_of(globs)
     return {path: source for path, source in files.items() if not spec.match_file(path)} if len(spec) else files
 
 

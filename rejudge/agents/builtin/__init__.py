@@ -21,7 +21,7 @@ from rejudge.llm.routes import route_of
 from rejudge.recorder import Recorder
 from rejudge.schemas.work import Setup
 
-REVISION = 1
+REVISION = 2
 """Raise it when the prompt or a tool changes, so that older baseline runs are not reused."""
 TOOLS = (*files.NAMES, "Bash", "Skill", *corpus.LOCAL, *corpus.WEB)
 _ROLE = (

@@ -9,6 +9,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from rejudge.agents.builtin.tool import DeniedError
+from rejudge.agents.globs import spec_of
 from rejudge.schemas.work import Setup
 
 _READERS, _WRITERS = ("Read", "Grep", "Glob"), ("Write", "Edit")
@@ -90,7 +91,7 @@ class Access:
         for glob in globs:
             depth = "" if "/" in glob.rstrip("/") else "**/"
             lines.append(glob[1:] if glob.startswith("//") else f"{here}/{depth}{re.sub(r'^[.]?/', '', glob)}")
-        return GitIgnoreSpec.from_lines(line.lower() for line in lines)
+        return spec_of(line.lower() for line in lines)
 
 
 def _real(path: Path) -> Path:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from rejudge.errors import RejudgeError
+
 MOST_CHARACTERS = 30_000
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
 
@@ -41,7 +43,7 @@ class Tool(NamedTuple):
                 return shortened(function(*msgspec.structs.astuple(msgspec.convert(given, shape, strict=False))))
             except OSError as error:
                 raise ToolError(error.strerror or str(error)) from None
-            except ValueError as error:
+            except (ValueError, RejudgeError) as error:
                 raise ToolError(f"Bad arguments: {error}") from None
 
         schema = {"type": "object", "properties": properties, "required": required}

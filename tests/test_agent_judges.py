@@ -1,5 +1,7 @@
 """Judges that look through a run's files with tools."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.conftest import rejudge, score, verdicts, write
@@ -40,6 +42,21 @@ def test_it_sees_the_files_and_the_context_and_is_paid_for_once(model, provider)
     write("ref/arch/ports.md", "port 80")
     score(grounded)
     assert len(served.requests) == 4
+
+
+def test_context_is_followed_through_links_masked_and_free_of_what_changes_by_itself(model):
+    a_run()
+    for path in ("ref/.env", "ref/.DS_Store", "ref/.rejudge/log", "real/l.md", "v1/real/l.md"):
+        write(path, f"port {TOKEN}")
+    Path("ref/link").symlink_to("../real")
+    Path("ref/up").symlink_to("..")
+    served = model(script(LOOK, PASS))
+    score(judge(context=["ref"], inputs=["other"]))
+    listed, found = served.requests[-1]["results"]
+    assert listed.split() == [".context/ref/.env", ".context/ref/link/l.md", "other/b.md"] and TOKEN not in found
+    assert "two files for .context/real/l.md" in score(judge(context=["real", "v1/real"])).err
+    score(judge(inputs=["plna"]))
+    assert "no text files in plna" in verdicts("j", "reason")["a"]
 
 
 def test_runs_with_the_same_names_and_other_content_get_their_own_verdicts(model):

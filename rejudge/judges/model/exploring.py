@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,13 +16,14 @@ from pydantic import Field, ValidationError
 from rejudge.digests import digest_of, id_of
 from rejudge.errors import suggest
 from rejudge.llm.calls import Completion, Prompt
-from rejudge.masking import masked
+from rejudge.masking import masked, masker
 from rejudge.schemas.suite import Model, Number
+from rejudge.store.folder import STORE_NAME
 
 if TYPE_CHECKING:
     from rejudge.llm.endpoint import Endpoint
 
-REVISION = 1
+REVISION = 2
 """Part of each agent judge's version. Raise it when its tools or its folder would change a verdict."""
 TOOLS = ("Read", "Grep", "Glob", "Write", "Edit", "Bash")
 ROLE = (
@@ -33,6 +34,8 @@ ROLE = (
 LISTING = "\n\n## The agent's files\n\n{{ staged_files }}"
 _CONTEXT = ".context"
 _MOST_READ_BYTES = 200_000
+_NO_REFERENCE = {".git", STORE_NAME, "__pycache__", ".DS_Store"}
+"""They change by themselves, and each change would have every run judged again."""
 
 
 class Options(Model):
@@ -73,8 +76,11 @@ class Explorer:
             if not (top := next((place / name for place in places if (place / name).exists()), None)):
                 return cls(options, {}, f"its agent.context {name} does not exist")
             top = Path(os.path.abspath(top))
-            named = {file.relative_to(top.parent): file for file in (top, *sorted(top.rglob("*"))) if file.is_file()}
-            context |= {f"{_CONTEXT}/{path}": file for path, file in named.items() if ".git" not in path.parts}
+            if not (files := list(_files_under(top, ()))):
+                return cls(options, {}, f"its agent.context {name} has no files")
+            for file in files:
+                if context.setdefault(path := f"{_CONTEXT}/{file.relative_to(top.parent)}", file) != file:
+                    return cls(options, {}, f"its agent.context has two files for {path}. Name a folder above them")
         known = ", ".join(Options.model_fields)
         ignored = (f"agent.{key} is ignored: the keys are {known}" for key in block if key not in Options.model_fields)
         return cls(options, context, None, tuple(ignored))
@@ -83,6 +89,23 @@ class Explorer:
     def digest(self) -> str:
         files = [(ascii(path), digest_of(file.read_bytes())) for path, file in self.context.items()]
         return id_of(REVISION, self.options.allowed_tools, files)
+
+    @cached_property
+    def with_secrets(self) -> dict[str, bytes]:
+        """The reference files that hold one, masked."""
+        mask = masker()
+        texts = ((path, file.read_bytes().decode(errors="surrogateescape")) for path, file in self.context.items())
+        return {path: safe.encode(errors="surrogateescape") for path, text in texts if (safe := mask(text)) != text}
+
+
+def _files_under(path: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Links are followed, unless they lead back up."""
+    if path.is_file():
+        yield path
+    elif path.is_dir() and not any(one.is_relative_to(path.resolve()) for one in above):
+        for child in sorted(path.iterdir()):
+            if child.name not in _NO_REFERENCE:
+                yield from _files_under(child, (*above, path.resolve()))
 
 
 @dataclass(frozen=True)
@@ -124,7 +147,10 @@ class Exploration:
                 file.write_text(masked(text), "utf-8")
         for path, source in self.explorer.context.items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, folder / path)
+            if (safe := self.explorer.with_secrets.get(path)) is None:
+                shutil.copyfile(source, folder / path)
+            else:
+                (folder / path).write_bytes(safe)
 
 
 def _through_builtin(

@@ -102,7 +102,12 @@ def render_with_files(
         if isinstance(text, str) and any(top == "." or f"{path}/".startswith(f"{top}/") for top in tops)
     }
     rendered = render(source, outputs, arguments, prepared | {"staged_files": some(files, 200)})
-    return rendered._replace(files=files) if isinstance(rendered, Prompt) else rendered
+    # The user never wrote `staged_files`, so no message names it.
+    what = f"text files in {some(folders)}" if folders else "text files"
+    if isinstance(rendered, Answer):
+        return rendered if files else rendered._replace(reason=f"the run has no {what}, and nothing else to show")
+    warnings = (f"some runs have no {what}" if one.startswith("staged_files ") else one for one in rendered.warnings)
+    return rendered._replace(files=files, warnings=tuple(warnings))
 
 
 def _context(outputs: Outputs, texts: dict[str, Any], as_evidence: Callable[[str, Any], Any]) -> dict[str, Any]:

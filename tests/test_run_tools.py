@@ -15,7 +15,7 @@ from rejudge.store.folder import Folder
 from tests.agent_cli import guarded
 from tests.conftest import rejudge, sql, write
 from tests.model_server import Calls, Text
-from tests.running import suite
+from tests.running import commit, said, suite
 from tests.test_mocks import WIKI, keeper_of_pages
 from tests.test_preflight import TRACKER, plugin
 from tests.test_subscription import SUBSCRIBED
@@ -187,3 +187,16 @@ def test_the_builtin_agent_compares_a_docs_server_with_raw_search_and_an_agent_j
     ]
     judged = "SELECT arm, status FROM verdicts JOIN runs USING (run_id) WHERE judge = 'grounded' ORDER BY arm"
     assert sql(judged) == [("baseline", "fail"), ("with", "pass")]
+
+
+def test_no_variable_leads_a_command_or_a_hook_to_the_checkout(monkeypatch):
+    agent = 'git tag by-agent; echo "yes $REJUDGE_STORE$GITHUB_WORKSPACE $CI_PROJECT_DIR $MY_KEY"'
+    hooks = {"before_each": [{"command": "git tag by-hook"}]}
+    path = suite(agent, hooks=hooks, execution={"env": {"CI_PROJECT_DIR": "$CI_PROJECT_DIR"}})
+    commit()
+    for name in ("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "MY_KEY"):
+        monkeypatch.setenv(name, name.lower())
+    monkeypatch.setenv("GIT_DIR", os.path.abspath(".git"))
+    rejudge("run", path, status=0)
+    assert [text.split() for text in said().values()] == [["yes", "ci_project_dir", "my_key"]]
+    assert os.listdir(".git/refs/tags") == []

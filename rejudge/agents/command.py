@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from rejudge.agents.environment import for_job
+from rejudge.agents.environment import for_job, inherited
 from rejudge.agents.interface import Ending, Job
 from rejudge.agents.process import run_agent
 from rejudge.errors import RejudgeError
@@ -57,7 +57,7 @@ def run(job: Job) -> Ending:
     argv = [filled(word, fields) for word in setup.command]
     if any("{output_dir}" in word for word in setup.command):
         output.mkdir(exist_ok=True)
-    env = {name: value for name, value in os.environ.items() if name != "REJUDGE_STORE"}
+    env = inherited()
     env |= {f"REJUDGE_{name.upper()}": str(v or "") for name, v in told.items() if len(str(v)) < _LONGEST_VARIABLE}
     ending = run_agent(job, argv, for_job(job, env), job.message, job.trace.with_name("stdout.log"))
     return _with_metrics(ending, output / "metrics.json")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from rejudge.agents.environment import callers
 from rejudge.agents.globs import spec_of
 from rejudge.digests import digest_of
 from rejudge.store.folder import STORE_NAME
@@ -81,7 +82,7 @@ def git(folder: str | Path, *arguments: str) -> bytes | None:
     """What it printed, or None if there is no git or no repository."""
     try:
         command = ["git", "-C", str(folder), "--no-optional-locks", *arguments]
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=callers(), check=True).stdout
     except (OSError, subprocess.CalledProcessError):
         return None
 

@@ -1,12 +1,12 @@
 """A suite's shell commands around its runs."""
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rejudge.agents.environment import callers
 from rejudge.agents.interface import Ending, Stop
 from rejudge.agents.process import last_words, run_process
 from rejudge.errors import RejudgeError
@@ -36,7 +36,7 @@ class Hooks:
 
     def run(self, phase: str, stop: Stop | None = None, **more: object) -> None:
         """Hooks that clear up afterwards cannot be stopped, and never abort anything."""
-        env = {**os.environ, **self.env, **self.variables, **{name: str(value) for name, value in more.items()}}
+        env = {**callers(), **self.env, **self.variables, **{name: str(value) for name, value in more.items()}}
         for hook in self.phases.get(phase, ()):
             if hook.condition and self._shell(hook.condition, hook.timeout, env, stop).exit_code:
                 continue

@@ -141,6 +141,8 @@ def test_guards(expect, good, bad):
         ("a b.md", "x", "only letters"),
         ("_server.md", "text", "it needs `tools`"),
         ("_server.md", "---\ntools: [a, b]\nexpect: {a: 1}\n---\nx", "`expect` is for one tool"),
+        ("t.md", "---\n<<: {expect: {a: 1}}\n---", "no YAML merge"),
+        ("_tools.json", '{"tools": [{"name": "t", "inputSchema": {"required": "a"}}]}', "the inputSchema of t"),
         ("_tools.json", '{"tools": [{}]}', "_tools.json: Object missing required field `name`"),
     ],
 )

@@ -38,6 +38,13 @@ class Described(msgspec.Struct, rename="camel"):
     input_schema: dict[str, Any] = {}
 
 
+class _Arguments(msgspec.Struct):
+    """With another shape the SDK lists no tools at all, and the agent would be blamed."""
+
+    properties: dict[str, dict[str, Any] | bool] | None = None
+    required: list[str] | None = None
+
+
 class _Listing(msgspec.Struct):
     tools: list[Described]
 
@@ -155,7 +162,10 @@ def _read(file: Path, folders: Sequence[Path], warnings: list[str]) -> dict[str,
             warnings.append(f"{shown(file)}:1: the file {error} does not exist, so each call gives a tool error.")
     guards = []
     # Read again as plain text: YAML 1.1 would make False of `no`, and 1.1 of `1.10`.
-    for path, wanted in yaml.load(head, yaml.CBaseLoader)["expect"].items() if keys.expect else ():
+    expect = yaml.load(head, yaml.CBaseLoader).get("expect") if keys.expect else {}
+    if expect is None or "<<" in expect:
+        problems.error(["expect"], "`expect` takes no YAML merge (<<). Write its lines out.")
+    for path, wanted in (expect or {}).items():
         try:
             guards.append(guard_of(path, wanted))
         except RejudgeError as error:
@@ -170,10 +180,16 @@ def _read(file: Path, folders: Sequence[Path], warnings: list[str]) -> dict[str,
 
 def _listed(file: Path) -> dict[str, Described]:
     try:
-        return {tool.name: tool for tool in msgspec.json.decode(_text(file), type=_Listing).tools}
+        tools = msgspec.json.decode(_text(file), type=_Listing).tools
     except msgspec.DecodeError as error:
         shape = '{"tools": [{"name", "description", "inputSchema"}]}'
         raise RejudgeError(f"{shown(file)}: {error}. It should be {shape}.") from None
+    for tool in tools:
+        try:
+            msgspec.convert(tool.input_schema, _Arguments)
+        except msgspec.ValidationError as error:
+            raise RejudgeError(f"{shown(file)}: the inputSchema of {tool.name}: {error}.") from None
+    return {tool.name: tool for tool in tools}
 
 
 def _against_listing(mocks: dict[str, Mock], described: dict[str, Described]) -> Iterator[str]:

@@ -133,6 +133,11 @@ def test_windows_lines_and_odd_globs(model):
     assert Path("work", page).read_bytes() == b"1\r\n2\r\n"
 
 
+def test_the_end_of_a_very_long_line_can_be_read(model):
+    write("work/a.json", "a" * 50_000 + "end")
+    assert results(model, [("Read", {"file_path": "a.json", "column": 50_001})]) == ["1\tend"]
+
+
 def test_the_shell_needs_a_grant_and_has_no_key(model):
     commands = ["echo $ANTHROPIC_API_KEY.", "ls nothing", "echo a; touch b", "echo `touch b`", "echo a > b", "ls -R"]
     uses = [("Bash", {"command": command}) for command in commands]

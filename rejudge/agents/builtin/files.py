@@ -41,10 +41,12 @@ def texts_under(access: Access, top: Path, wanted: Callable[[Path], bool] = bool
 class _Files:
     access: Access
 
-    def read(self, file_path: str, offset: int = 1, limit: int = 2000) -> str:
-        """Read a text file, with its lines numbered. `offset` is the first line, and `limit` the most lines."""
+    def read(self, file_path: str, offset: int = 1, limit: int = 2000, column: int = 1) -> str:
+        """Read a text file, with its lines numbered. `offset` is the first line, and `limit` the most lines. To
+        go on in a very long line, give the `column` to start from."""
         lines, first = text_of(self.access.to_read(file_path)).removesuffix("\n").split("\n"), max(offset, 1)
-        shown = [f"{number}\t{line}" for number, line in enumerate(lines[first - 1 :][:limit], first)]
+        asked = enumerate(lines[first - 1 :][:limit], first)
+        shown = [f"{number}\t{line[max(column, 1) - 1 :]}" for number, line in asked]
         left = len(lines) - (first - 1) - len(shown)
         return "\n".join(shown + [f"[{left:,} more lines]"] * (left > 0))
 

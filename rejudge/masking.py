@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
+_NAMES = r"api[_-]?key|access[_-]?key|secret(?:[_-]?key)?|token|passw(?:or)?d"
 # Each pattern has a hint: lower-case words of which a match holds one. Most texts then need no regex at all.
 # A group named `secret` narrows what is masked. Repeats are bounded, so time is linear in the text.
 _KINDS: tuple[tuple[str, tuple[str, ...], str], ...] = (
@@ -33,7 +34,7 @@ _KINDS: tuple[tuple[str, tuple[str, ...], str], ...] = (
     (
         "secret",
         ("key", "secret", "token", "passw"),
-        r"(?i:api[_-]?key|access[_-]?key|secret(?:[_-]?key)?|token|passw(?:or)?d)"
+        rf"(?i:{_NAMES})"
         r"(?:\\?[\"'])?[ \t]{0,40}[:=][ \t]{0,40}(?:\\?[\"'])?"
         r"(?P<secret>(?=[\w+/.!@#%^*$&~?-]{0,200}\d)"
         r"(?=[\w+/.!@#%^*$&~?-]{0,200}[A-Za-z])[\w+/.!@#%^*$&~?-]{12,}=*)",
@@ -74,10 +75,21 @@ def masked(value: Any) -> Any:
         if isinstance(part, str):
             return mask(part)
         if isinstance(part, dict):
-            return {walk(key): walk(item) for key, item in part.items()}
+            return {walk(key): named(key, item) for key, item in part.items()}
         return [walk(item) for item in part] if isinstance(part, list | tuple) else part
 
+    def named(key: Any, item: Any) -> Any:
+        """A password is known only by the name before it."""
+        if isinstance(item, str) and isinstance(key, str) and (name := _secret_name(key)):
+            return mask(f"{name}={item}").partition("=")[2]
+        return walk(item)
+
     return walk(value)
+
+
+@lru_cache(maxsize=1000)
+def _secret_name(key: str) -> str | None:
+    return match[0] if (match := re.search(rf"(?i:{_NAMES}|authorization)\Z", key)) else None
 
 
 def inert(text: str) -> str:

@@ -149,3 +149,10 @@ def test_help_and_judging_load_no_library_that_they_do_not_need():
         "jinja2",
     }
     assert "echo failed 1 run" in Path("reports/r.txt").read_text()
+
+
+def test_a_value_is_masked_by_the_name_of_its_field():
+    given = {"db_password": "hunter2hunter2", "Authorization": "Basic dXNlcjpwYXNz", "case": "hunter2hunter2"}
+    assert masked([given]) == [
+        given | {"db_password": "[masked:secret]", "Authorization": "Basic [masked:authorization]"}
+    ]

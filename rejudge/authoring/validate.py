@@ -93,7 +93,7 @@ def validate(db: Database, path: Path, load: Callable[[Path], Suite], client: Cl
         if len(loaded) == len(suite.cases):
             # A suite that only scores has nothing to run, and a faulty case would only be told of again.
             sound = tuple(id for id, is_sound in loaded.items() if is_sound)
-            if sound and (main is None or main.get("execution") or main.skills):
+            if sound and (main is None or main.get("execution") or main.get("runner") or main.skills):
                 _check_work(suite, sound if len(sound) < len(loaded) else (), main is not None, result)
             _try_judges(db, suite, configs, client, result)
     result.problems = sorted(dict.fromkeys(result.problems), key=lambda one: (one.level, one.file, one.line or 0))

@@ -13,7 +13,6 @@ from rejudge.agents.mocks.files import MockServer, replay_folder, shown
 from rejudge.digests import id_of
 from rejudge.errors import RejudgeError
 from rejudge.masking import masked
-from rejudge.yaml_file import as_json
 
 _FOREIGN = re.compile(r".*-[0-9a-f]{64}\.json")
 
@@ -92,20 +91,11 @@ def adopt(log: bytes, servers: Iterable[MockServer], completed: bool, into: Adop
             after = [one.tool for one in calls[:index]]
             # The model saw only masked text, so its output has no secret. Masking a made-up token in it would change
             # the answer, and with it the key of every later call.
-            asked = _masked_input(call)
+            asked = masked(call.input)
             kept = _Recording(input=asked, after=after, verdict=call.verdict, output=call.output, model=call.model)
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(msgspec.json.format(msgspec.json.encode(kept)) + b"\n")
             into.written.append(file)
-
-
-def _masked_input(call: Call) -> Any:
-    """As text, since a password is known only by the name before it."""
-    text = masked(as_json(masked(call.input)))
-    try:
-        return msgspec.json.decode(text)
-    except msgspec.DecodeError:
-        return text
 
 
 def _calls(log: bytes) -> list[Call]:

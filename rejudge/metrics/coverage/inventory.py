@@ -9,8 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pathspec import GitIgnoreSpec
-
+from rejudge.agents.globs import spec_of
 from rejudge.judges.applying import Applied
 from rejudge.metrics.coverage.expected import matches
 from rejudge.schemas.tables import BOOL, TEXT, table_of
@@ -35,7 +34,7 @@ class Inventory:
         self.root = self.repository.root
         self.top = Project.of(self.root / SKILL_FILE).root
         """Where agents usually start: the checkout, of which `root` may be one folder."""
-        self._keys = GitIgnoreSpec.from_lines(f"/{key}" for key in (applied.suite.key_paths if applied else ()))
+        self._keys = spec_of(f"/{key}" for key in (applied.suite.key_paths if applied else ()))
         self._skills = {skill.path.removesuffix(SKILL_FILE): skill.name for skill in self.repository.skills}
         self._outputs = _output_names(db, self.root)
         self.docs = [path for path in self.repository.docs if not self._is_test_data(path)]

@@ -10,12 +10,13 @@ import marimo as mo
 import pytest
 
 import rejudge as api
+from rejudge.metrics.grids import of_arm
 from rejudge.metrics.run_list import Filters
 from rejudge.metrics.trends import Knob
 from rejudge.notebooks import PAGES
+from rejudge.notebooks.page import Page
 from rejudge.notebooks.server import BUNDLED
-from rejudge.reports.html import experiment
-from rejudge.reports.html.elements import Clipped, markup, no_links
+from rejudge.reports.html.elements import Clipped, markup
 from tests import hostile
 from tests.conftest import rejudge, score, write
 from tests.traces import runs, stream
@@ -148,24 +149,35 @@ def test_moved_thresholds_agree_with_reports_and_judge_changes_are_placed():
     assert on_cases == [store.report(experiment=f"n{night}", threshold=1.0).gate for night in range(3)]
 
 
-def test_a_chosen_arm_keeps_its_baseline_only_for_a_difference():
-    for arm, words in (("new", "yes"), ("old", "no"), ("without", "no")):
+def three_arms():
+    for arm, words in (("new", "yes"), ("old", "no"), ("without", "yes")):
         runs(f"out/{arm}", a=words, b=words)
-    score(SAYS_YES, options=["--layout", "{arm}/{case}.jsonl"])
-    explorer = api.open().explorer("eval.yaml")
-    assert explorer.findings(Filters(arm="new")).arms["arm"].to_pylist() == ["new"]
-    deltas = explorer.findings(Filters(arm="new"), with_baseline=True).deltas.scores
-    assert {(one.arm, one.baseline, one.value) for one in deltas} == {("new", "without", 1)}
+    unfair = {"name": "unfair", "arm": "with-only", "sql": "SELECT run_id, false AS value FROM runs"}
+    score(SAYS_YES, unfair, thresholds={"yes": {"min_pass_rate": 1}}, options=["--layout", "{arm}/{case}.jsonl"])
+    return api.open().explorer("eval.yaml")
 
 
-def test_filters_that_leave_no_run_give_a_page():
-    runs("out/with", a="yes")
-    score(SAYS_YES, thresholds={"yes": {"min_pass_rate": 1}}, options=["--layout", "{arm}/{case}.jsonl"])
-    explorer, nothing = api.open().explorer("eval.yaml"), Filters(model="another")
-    findings = explorer.findings(nothing)
-    parts = (experiment.gate, experiment.thresholds, experiment.compared, experiment.delta, experiment.cost)
-    shown = markup([*(part(findings) for part in parts), experiment.grid(explorer.grid(findings), no_links)])
-    assert "INCONCLUSIVE" in shown and explorer.history(nothing).findings == explorer.runs(nothing).rows == []
+def test_a_chosen_arm_changes_no_number():
+    explorer, report = three_arms(), api.open().report().findings
+    for arm in report.arms.to_pylist():
+        [shown] = explorer.history(Filters(arm=arm["arm"])).findings
+        assert shown.arms.to_pylist() == [arm] and shown.gate == report.gate
+        assert explorer.grid(shown).arms == [arm["arm"]]
+    deltas = of_arm(report, "old", with_baseline=True).deltas.scores
+    assert {(one.arm, one.baseline, one.value) for one in deltas} == {("old", "without", -1)}
+
+
+def test_filters_choose_the_newest_experiment_that_meets_them_or_say_that_none_does(monkeypatch):
+    write("out/n1/without/a.jsonl", stream("s", says="yes", at="2027-01-01T00:00:00Z"))
+    write("out/n2/with/a.jsonl", stream("t", says="yes", at="2027-01-02T00:00:00Z"))
+    score(SAYS_YES, options=["--layout", "{experiment}/{arm}/{case}.jsonl"])
+    asked = {"arm": "without"}
+    monkeypatch.setattr(Page, "asked", lambda _, key: asked.get(key))
+    assert "eval.yaml on n1" in page_text("thresholds")
+    asked["experiment"] = "n2"
+    assert all("meets these filters" in page_text(name) for name in ("thresholds", "delta", "runs"))
+    asked = {"model": api.open().sql("SELECT min(model) FROM runs").item()}
+    assert "Of the filtered runs only" in page_text("thresholds")
 
 
 def test_an_explorer_outlives_a_label_but_not_new_runs():

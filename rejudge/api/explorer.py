@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache, wraps
+from itertools import dropwhile
 from pathlib import Path
 from threading import RLock
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -94,15 +95,12 @@ class Explorer:
         return run_list.values_of(self._db, column)
 
     @_in_turn
-    def findings(self, filters: Filters, with_baseline: bool = False) -> Findings:
-        """Of the filters' experiment, or the newest. `with_baseline` keeps the baseline beside a chosen arm."""
-        chosen = next((one for one in self._experiments if filters.experiment in (None, one.name)), None)
-        if chosen is None:
-            raise RejudgeError(f"The suite has no experiment '{filters.experiment}'.")
-        only = _only(filters)
-        if filters.arm and with_baseline and (baseline := self._find(chosen.name, Only(), None).baseline):
-            only = replace(only, arms=(filters.arm, baseline))
-        return self._find(chosen.name, only, None)
+    def findings(self, filters: Filters) -> Findings:
+        """Of the filters' experiment, or the newest that meets them. It has all arms: see `grids.of_arm`."""
+        newest = next(iter(self._meeting(filters)), None)
+        if newest is None or filters.experiment not in (None, newest):
+            raise RejudgeError(f"No run of {filters.experiment or 'the suite'} meets these filters.")
+        return self._find(newest, _only(filters), None)
 
     @_in_turn
     def grid(self, findings: Findings) -> grids.TrialGrid:
@@ -115,12 +113,9 @@ class Explorer:
     @_in_turn
     def history(self, filters: Filters) -> trends.History:
         """Up to the filters' experiment. One with no run that meets the other filters is passed over."""
-        run_list.keep_filtered(self._db, replace(filters, experiment=None))
-        met = {name for (name,) in self._db.rows("SELECT DISTINCT experiment FROM filtered")}
-        names = [one.name for one in self._experiments]
-        names = [name for name in names[names.index(filters.experiment or names[0]) :] if name in met]
+        names = self._meeting(filters)
         found = [self._find(name, _only(filters), None) for name in reversed(names[: trends.MOST_EXPERIMENTS])]
-        return trends.History(found, len(names) - len(found), self._changes)
+        return trends.History([grids.of_arm(one, filters.arm) for one in found], len(names) - len(found), self._changes)
 
     @_in_turn
     def regated(self, filters: Filters, knob: trends.Knob, value: float) -> list[Gate]:
@@ -193,6 +188,13 @@ class Explorer:
         covered = self._survey.cover(Among(**asdict(filters)))
         return covered, grids.heat_map(self._db, covered.case_docs)
 
+    def _meeting(self, filters: Filters) -> list[str]:
+        """The experiments that have a run which meets the other filters, from the filters' own backwards."""
+        run_list.keep_filtered(self._db, replace(filters, experiment=None))
+        met = {name for (name,) in self._db.rows("SELECT DISTINCT experiment FROM filtered")}
+        names = [one.name for one in self._experiments]
+        return [name for name in dropwhile(lambda name: filters.experiment not in (None, name), names) if name in met]
+
     def _find_anew(self, experiment: str, only: Only, threshold: float | None) -> Findings:
         applied = self._of_suite
         options = report_options(settled(applied.suite, {"threshold": threshold}, Reporting), only)
@@ -215,7 +217,7 @@ class Explorer:
 
 
 def _only(filters: Filters) -> Only:
-    return Only(None, *((value,) if value else () for value in (filters.arm, filters.model, filters.category)))
+    return Only(None, (), *((value,) if value else () for value in (filters.model, filters.category)))
 
 
 def explorer_of(folder: Folder, suite: str | None) -> Explorer:

@@ -1,9 +1,10 @@
-"""The part of a large table that fits a grid: its worst rows."""
+"""The part of a result that a page shows: one arm of it, or the worst rows of a large table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rejudge.metrics.report import Findings
 from rejudge.metrics.scores import IN_CASE_ORDER, SUCCESS
@@ -11,6 +12,27 @@ from rejudge.schemas.tables import INT, TEXT, table_of
 from rejudge.store.database import Database
 
 MOST_CASES, MOST_DOCS, MOST_TRIALS = 30, 20, 10
+
+
+def of_arm(findings: Findings, arm: str | None, with_baseline: bool = False) -> Findings:
+    """With the other arms hidden. To count it alone would change its score, which depends on there being a baseline."""
+    if arm is None or (with_baseline and arm == findings.baseline):
+        return findings
+    kept = [arm, findings.baseline] if with_baseline and findings.baseline else [arm]
+    shown, deltas = pc.field("arm").isin(kept), findings.deltas
+    return replace(
+        findings,
+        gated_arms=[arm],
+        tallies=[one for one in findings.tallies if one.arm in kept],
+        arms=findings.arms.filter(shown),
+        cases=findings.cases.filter(shown),
+        runs=findings.runs.filter(shown),
+        groups=[one for one in findings.groups if one.arm in kept],
+        deltas=replace(deltas, scores=[one for one in deltas.scores if one.arm == arm]),
+        problems=[one for one in findings.problems if one["arm"] in kept],
+        failed_runs=[one for one in findings.failed_runs if one["arm"] in kept],
+        absent=[one for one in findings.absent if one["arm"] in kept],
+    )
 
 
 @dataclass(frozen=True)

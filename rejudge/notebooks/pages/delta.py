@@ -6,6 +6,7 @@ app = marimo.App(width="medium", app_title="rejudge: Δ")
 
 @app.cell
 def _():
+    from rejudge.metrics.grids import of_arm
     from rejudge.metrics.run_list import Filters
     from rejudge.notebooks.page import Page, explained
     from rejudge.reports import comparison
@@ -15,7 +16,7 @@ def _():
 
     page = Page("delta")
     suite = page.suite_picker()
-    return Filters, comparison, el, experiment, explained, laid_out, page, suite
+    return Filters, comparison, el, experiment, explained, laid_out, of_arm, page, suite
 
 
 @app.cell
@@ -33,10 +34,10 @@ def _(Filters, page, pickers, suite):
 
 
 @app.cell
-def _(experiment, explained, explorer, filters, page):
+def _(experiment, explained, explorer, filters, of_arm, page):
     page.require(explorer)
     with explained():
-        findings = explorer.findings(filters, with_baseline=True)
+        findings = of_arm(explorer.findings(filters), filters.arm, with_baseline=True)
     experiment.compared(findings)
     return (findings,)
 

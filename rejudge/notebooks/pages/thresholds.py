@@ -8,6 +8,7 @@ app = marimo.App(width="medium", app_title="rejudge: Thresholds")
 def _():
     import marimo as mo
 
+    from rejudge.metrics.grids import of_arm
     from rejudge.metrics.run_list import Filters
     from rejudge.metrics.trends import knobs
     from rejudge.notebooks.page import Page, explained, labelled
@@ -29,6 +30,7 @@ def _():
         labelled,
         laid_out,
         mo,
+        of_arm,
         page,
         section,
         sections,
@@ -51,17 +53,19 @@ def _(Filters, page, pickers, suite):
 
 
 @app.cell
-def _(experiment, explained, explorer, filters, page):
+def _(Filters, experiment, explained, explorer, filters, of_arm, page):
     page.require(explorer)
     with explained():
-        findings = explorer.findings(filters)
-    experiment.gate(findings)
-    return (findings,)
+        all_arms = explorer.findings(filters)
+    findings = of_arm(all_arms, filters.arm)
+    _whole = explorer.findings(Filters(findings.experiment)) if filters.model or filters.category else None
+    experiment.gate(all_arms, _whole)
+    return all_arms, findings
 
 
 @app.cell
-def _(dual, el, experiment, findings, laid_out):
-    _of_docs = laid_out(dual.by_task(findings), dual.docs_use(findings), dual.targets(findings), heading="h3")
+def _(all_arms, dual, el, experiment, findings, laid_out):
+    _of_docs = laid_out(dual.by_task(all_arms), dual.docs_use(all_arms), dual.targets(all_arms), heading="h3")
     el("div", _of_docs, experiment.thresholds(findings))
     return
 
@@ -73,8 +77,8 @@ def _(experiment, explorer, findings, page):
 
 
 @app.cell
-def _(explorer, findings, knobs, page):
-    movable = knobs(explorer.suite, findings)
+def _(all_arms, explorer, knobs, page):
+    movable = knobs(explorer.suite, all_arms)
     which = page.picker("threshold", movable)
     return movable, which
 

@@ -22,15 +22,15 @@ _EFFECTS = {"better": BLUE, "worse": ORANGE, "within noise": GREY}
 
 def cases(findings: Findings) -> Chart | None:
     """The lowest cases against the score that each needs. None where the gate is not on cases."""
-    needs = next((one.required for one in findings.gate.checks if one.threshold == CASE_SCORE), None)
-    if needs is None:
+    needs = {one.arm: one.required for one in findings.gate.checks if one.threshold == CASE_SCORE}
+    if all(score is None for score in needs.values()):
         return None
     every = findings.cases.to_pylist()
     gated = sorted((one for one in every if one["arm"] in findings.gated_arms), key=lambda one: one["score"] or 0)
     names = list(dict.fromkeys(one["case_id"] for one in gated))
     rows = [
         {"name": name, "arm": one["arm"], "mean": one["score"], "low": one["low"], "high": one["high"]}
-        | {"needs": needs if one["arm"] in findings.gated_arms else None, "about": f"{name}, {one['arm']}"}
+        | {"needs": needs.get(one["arm"]), "about": f"{name}, {one['arm']}"}
         | {"text": one["reason"] or f"{one['score']:.0%}, n = {one['trials']:,}"}
         for name in names[:MOST_LOWEST]
         for one in every

@@ -16,6 +16,7 @@ from rejudge.metrics.trends import Knob
 from rejudge.notebooks import PAGES
 from rejudge.notebooks.page import Page
 from rejudge.notebooks.server import BUNDLED
+from rejudge.reports.html import transcript
 from rejudge.reports.html.elements import Clipped, markup
 from tests import hostile
 from tests.conftest import rejudge, score, write
@@ -165,6 +166,28 @@ def test_a_chosen_arm_changes_no_number():
         assert explorer.grid(shown).arms == [arm["arm"]]
     deltas = of_arm(report, "old", with_baseline=True).deltas.scores
     assert {(one.arm, one.baseline, one.value) for one in deltas} == {("old", "without", -1)}
+
+
+def test_runs_are_listed_as_their_scores_count_them():
+    explorer = three_arms()
+    passed = explorer.runs(Filters(), result="passed every judge").rows
+    assert [run["arm"] for run in passed] == ["without"] * 2
+    assert "But the verdict does not count" in markup(transcript.verdicts(explorer.open(passed[0]["run_id"]).view))
+
+
+def test_a_run_that_broke_a_guard_is_listed_as_failing(shared):
+    rejudge("score", shared / "plugin-eval/recorded/shipnote", shared / "plugin-eval/recorded", "--no-llm")
+    store = api.open()
+    explorer, guarded = store.explorer(store.suites()[0]), store.sql("FROM runs WHERE stop_reason = 'guard'")
+    [run] = [one for one in explorer.runs(Filters(arm="with"), case="files-ticket").rows if one["trial"] == 3]
+    assert run["run_id"] in guarded["run_id"] and "skill-fired" in run["failed"]
+    assert "broke a mock" in markup(transcript.verdicts(explorer.open(run["run_id"]).view))
+
+
+def test_the_grid_gives_no_tick_beside_a_verdict_that_is_missing():
+    runs("out", a="yes")
+    score(SAYS_YES, {"name": "mute", "sql": "SELECT run_id, NULL::BOOLEAN AS value FROM runs"})
+    assert "? 100%" in page_text("thresholds")
 
 
 def test_filters_choose_the_newest_experiment_that_meets_them_or_say_that_none_does(monkeypatch):

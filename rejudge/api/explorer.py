@@ -68,7 +68,8 @@ class Explorer:
         self._rivals = Rivals(self.suite.defaults.baseline if self.suite else None)
         if self._applied:
             keep_standing(db, self._applied, self._rivals)
-        run_list.keep_listed(db, of_suite=suite is not None)
+            run_list.keep_as_counted(db, self._rivals.baseline)
+        run_list.keep_listed(db, suite is not None, "as_counted")
         self._blobs = BlobReader(folder, db.segments("blobs"))
         self._find = lru_cache(maxsize=6 * trends.MOST_EXPERIMENTS)(self._find_anew)
         self._searched = ""
@@ -154,7 +155,9 @@ class Explorer:
         listed = db.rows("SELECT run_id, experiment FROM listed WHERE run_id = $id ORDER BY experiment_at DESC", id=run)
         view = run_view.view_of(db, *listed[0]) if listed else run_view.view_run(db, run)
         if listed and self.suite:
-            view = replace(view, verdicts=[one for one in view.verdicts if one["suite"] == self.suite.id])
+            caveats = run_list.caveats(db, view.run["run_id"])
+            own = [one for one in view.verdicts if one["suite"] == self.suite.id]
+            view = replace(view, verdicts=[one | {"caveat": caveats.get(one["judge"])} for one in own])
         task = run_view.task_of(db, view.run["run_id"]) if self.suite else None
         return Opened(view, task, run_view.file_texts(db, self._blobs, view.run["run_id"]))
 

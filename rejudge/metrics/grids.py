@@ -94,7 +94,9 @@ def trial_grid(db: Database, findings: Findings, most_cases: int = MOST_CASES) -
         gated=findings.gated_arms,
     )
     cases: dict[str, dict[str, list[dict[str, Any]]]] = {}
+    unsure = {one["run_id"] for one in findings.problems if one["status"] != "fail"}
     for row in rows:
+        row["unsure"] = row["run_id"] in unsure
         cases.setdefault(row["case_id"], {}).setdefault(row["arm"], []).append(row)
     arms = sorted({row["arm"] for row in rows}, key=lambda arm: (arm not in findings.gated_arms, arm))
     [totals] = db.rows(f"SELECT count(DISTINCT case_id), coalesce(max(trial), 0) FROM {trials}")

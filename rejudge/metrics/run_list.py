@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from rejudge.judges.standing import BASELINE_NAMES
+from rejudge.metrics.counting import keep_absent, keep_counted
 from rejudge.metrics.search import SUBJECT, with_excerpts
 from rejudge.store.database import Database
 
@@ -40,10 +42,35 @@ def suites_of(db: Database) -> list[str]:
     return [suite for (suite,) in rows]
 
 
-def keep_listed(db: Database, of_suite: bool) -> None:
-    """The runs of the suite in memory with their `standing` verdicts, or else all the store's runs with none."""
+def keep_as_counted(db: Database, baseline: str | None) -> None:
+    """The table `as_counted`: the `standing` verdicts of all experiments and attempts, as a report counts them."""
+    db.keep(
+        "reported",
+        """SELECT DISTINCT ON (run_id) run_id, case_id, task_hash, arm, trial, outcome, stop_reason, batch_size,
+            if(contains(record, '"tampered"'), record ->> '$.tampered[0]', NULL) AS tampered, true AS is_last
+        FROM suite_members JOIN tied USING (run_id)""",
+    )
+    arms = {arm for (arm,) in db.rows("SELECT DISTINCT arm FROM reported")}
+    names = [baseline] if baseline else BASELINE_NAMES
+    keep_absent(db, [])
+    keep_counted(db, next((name for name in names if name in arms and len(arms) > 1), None), no_llm=False)
+    db.keep("as_counted", "SELECT run_id, judge, status, if(status <> own_status, reason, NULL) AS void FROM counted")
+
+
+def caveats(db: Database, run_id: str) -> dict[str, str]:
+    """By judge, why a verdict of this run does not count as it stands."""
+    rows = db.rows(
+        """SELECT judge, if(c.run_id IS NULL, 'the verdict does not count in the baseline arm', void) AS why
+        FROM standing s LEFT JOIN as_counted c USING (run_id, judge) WHERE s.run_id = $id AND why IS NOT NULL
+            AND s.run_id IN (SELECT run_id FROM as_counted)""",
+        id=run_id,
+    )
+    return dict(rows)
+
+
+def keep_listed(db: Database, of_suite: bool, verdicts: str = "standing") -> None:
+    """The runs of the suite in memory with their `verdicts`, or else all the store's runs with none."""
     runs = "suite_members JOIN (SELECT run_id, category FROM tied) USING (run_id)"
-    verdicts = "standing"
     if not of_suite:
         runs = "(SELECT *, NULL::VARCHAR AS category FROM live.run_details)"
         verdicts = "(SELECT '' AS run_id, '' AS judge, '' AS status WHERE false)"

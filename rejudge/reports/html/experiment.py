@@ -55,6 +55,8 @@ def grid(trials: TrialGrid, linker: Linker) -> Element:
     ]
     header = ["Case", *(["Trials"] if trials.arms == ["default"] else (Name(arm, 40) for arm in trials.arms))]
     about = "Each trial's score: the share of its judges that passed. The lowest cases come first."
+    runs = [run for own in trials.cases.values() for arm in own.values() for run in arm]
+    about += " With ?, a verdict is missing or an error." * any(run["success"] and run["unsure"] for run in runs)
     about += f" {len(rows):,} of {count(trials.all_cases, 'case')} are shown." * (trials.all_cases > len(rows))
     about += f" Trials after the first {MOST_TRIALS} are left out." * (trials.most_trials > MOST_TRIALS)
     return section("Cases and trials", el("div.grid-of-trials", table(header, rows)), about=about)
@@ -63,6 +65,8 @@ def grid(trials: TrialGrid, linker: Linker) -> Element:
 def _trial(run: dict[str, Any], linker: Linker) -> Element:
     if run["score"] is None:
         tone, text = "missing", "no score" if run["outcome"] == "completed" else run["failure_code"] or run["outcome"]
+    elif run["success"] and run["unsure"]:
+        tone, text = "missing", "? 100%"
     else:
         tone, text = ("pass", "✓") if run["success"] else ("fail", f"✗ {min(run['score'], 0.99):.0%}")
     address = run["run_id"] and linker("runs", run=run["run_id"])

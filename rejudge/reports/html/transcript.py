@@ -47,7 +47,8 @@ def verdicts(view: RunView, labelling: Mapping[str, Node] | None = None) -> Elem
     def verdict(one: Event) -> Element:
         jumps: Node = [[" ", link(f"#{_anchor(view, seq)}", f"event {seq} ↓")] for seq in (one["evidence"] or ())[:12]]
         name = [badge(one["status"], value_of(one["status"], one["value"], one["data"])), el("b", one["judge"])]
-        said = el("div", name, " ", Clipped(one["reason"] or "", 1200), jumps)
+        caveat = el("div.toned.inconclusive", "But ", Clipped(one["caveat"], 300)) if one.get("caveat") else None
+        said = el("div", name, " ", Clipped(one["reason"] or "", 1200), jumps, caveat)
         return el("div.verdict", said, (labelling or {}).get(one["judge"]))
 
     if not view.verdicts:

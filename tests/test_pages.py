@@ -16,7 +16,7 @@ from rejudge.metrics.trends import Knob
 from rejudge.notebooks import PAGES
 from rejudge.notebooks.page import Page
 from rejudge.notebooks.server import BUNDLED
-from rejudge.reports.html import transcript
+from rejudge.reports.html import experiment, transcript
 from rejudge.reports.html.elements import Clipped, markup
 from tests import hostile
 from tests.conftest import rejudge, score, write
@@ -81,6 +81,16 @@ def test_the_cross_target_table(shared):
     rejudge("score", shared / "agentdocs/recorded/dogfood")
     measured = page_text("trends").partition("Measurements by target")[2]
     assert all(target in measured for target in api.open().summary()["target"]) and "source_coverage_ratio" in measured
+    assert "not captured" in measured and "{'" not in measured
+    runs("out", a="yes")
+    score(SAYS_YES)
+    assert api.open().explorer("eval.yaml").targets() == []
+
+
+def test_judges_that_apply_to_no_case_leave_the_chart_to_the_others():
+    runs("out", a="yes")
+    score(*(SAYS_YES | {"name": f"idle{number}", "if": "False"} for number in range(10)), SAYS_YES)
+    assert "100%, n = 1" in markup(experiment.thresholds(api.open().report().findings))
 
 
 def test_the_report_is_one_file_with_the_gate_first_and_says_what_it_left_out():

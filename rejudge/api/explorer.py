@@ -128,8 +128,10 @@ class Explorer:
 
     @_in_turn
     def targets(self) -> list[dict[str, Any]]:
-        """The measurements of each docs target's newest build."""
-        return target_rows(self._db)
+        """The measurements of each docs target's newest build, if the suite judges any of those."""
+        rows = target_rows(self._db)
+        ours = rows and self._db.rows("FROM listed SEMI JOIN raw.measurements USING (run_id) LIMIT 1")
+        return rows if ours else []
 
     @_in_turn
     def runs(

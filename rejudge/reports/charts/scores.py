@@ -43,7 +43,7 @@ def judges(findings: Findings) -> list[Chart]:
     """One chart for the judges that pass or fail, and one for each that gives numbers on a scale of its own."""
     deciding = list(dict.fromkeys(check.judge for check in findings.gate.checks if check.judge))
     shown = [tally for tally in findings.tallies if not tally.labels and (tally.failed or not tally.is_leak_check)]
-    lowest = sorted(shown, key=lambda one: (one.arm not in findings.gated_arms, one.mean or 0))
+    lowest = sorted(shown, key=lambda one: (one.arm not in findings.gated_arms, _is_idle(one), one.mean or 0))
     names = sorted(dict.fromkeys(one.judge for one in lowest), key=lambda name: [*deciding, name].index(name))
     graded = [name for name in names if any(one.numbers for one in shown if one.judge == name)]
     rated = [name for name in names if name not in graded]
@@ -57,6 +57,11 @@ def judges(findings: Findings) -> list[Chart]:
     return charts + [chart([name], _MEAN, len(graded) - MOST_GRADED) for name in graded[:MOST_GRADED]]
 
 
+def _is_idle(tally: Tally) -> bool:
+    """Whether it has nothing to say, as when no case is one that it applies to."""
+    return tally.mean is None and not tally.errors + tally.missing + tally.unjudged
+
+
 def _against_thresholds(findings: Findings, rows: list[dict[str, Any]], noun: str, axis: str, left_out: int) -> Chart:
     arms = arm_order((row["arm"] for row in rows), findings)
     chart = base(rows).encode(
@@ -67,6 +72,7 @@ def _against_thresholds(findings: Findings, rows: list[dict[str, Any]], noun: st
     if axis == _MEAN:
         x = alt.X("mean:Q", title=axis, scale=alt.Scale(zero=False, padding=16), axis=alt.Axis(tickCount=5))
     arm = by_arm(arms, findings)
+    title = f"Mean of {label(rows[0]['name'], 60)}" if axis == _MEAN else f"{axis}, by {noun.lower()}"
     about = "With 95% intervals." + " An upright bar is a threshold." * any(row["needs"] is not None for row in rows)
     about += f" Left out: {count(left_out, f'more {noun.lower()}')}." * (left_out > 0)
     return alt.layer(
@@ -77,7 +83,7 @@ def _against_thresholds(findings: Findings, rows: list[dict[str, Any]], noun: st
     ).properties(
         width=_WIDTH,
         height=alt.Step(20 * len(arms) + 12, **{"for": "position"}),
-        title=alt.Title(f"{axis}, by {noun.lower()}", subtitle=about),
+        title=alt.Title(title, subtitle=about),
     )
 
 

@@ -67,8 +67,8 @@ _DESCRIBED = re.compile(r'<(path|line) aria-label="([^"]*)"([^>]*)/>')
 Chart = alt.Chart | alt.LayerChart | alt.VConcatChart | alt.FacetChart
 
 
-def label(text: str) -> str:
-    return one_line(masked(text), 200)
+def label(text: str, most: int = 200) -> str:
+    return one_line(masked(text), most)
 
 
 def base(rows: Iterable[dict[str, Any]]) -> alt.Chart:

@@ -52,7 +52,9 @@ def _over_time(
 ) -> Chart:
     names = [findings.experiment for findings in history.findings]
     known = [row for row in rows if row["value"] is not None]
-    arms = arm_order((row["arm"] for row in rows), history.findings[-1])
+    # The newest experiment may have left the baseline out.
+    compared = next((one for one in reversed(history.findings) if one.baseline), history.findings[-1])
+    arms = arm_order((row["arm"] for row in rows), compared)
     slanted = len(names) * max(map(len, names)) > 48
     x = alt.X(
         "experiment:N",
@@ -64,7 +66,7 @@ def _over_time(
     y = alt.Y(
         "value:Q", title=axis, scale=scale, axis=alt.Axis(format=shape, tickCount=5) if known else alt.Axis(values=[])
     )
-    arm = by_arm(arms, history.findings[-1], abreast=2)
+    arm = by_arm(arms, compared, abreast=2)
     points = base(
         row
         | {

@@ -46,7 +46,14 @@ def overview(covered: Covered) -> Element:
         el("p", f"{effort.found_runs:,} of {count(effort.runs, 'run')} found an expected doc{steps}.")
         if effort.runs
         else None,
-        (el("p.dim", line) for line in covered.notes),
+        (el("p.dim", _without_flags(line)) for line in covered.notes),
+    )
+
+
+def _without_flags(line: str) -> str:
+    """Notes are worded for the terminal."""
+    return line.replace("with --arm ", "by choosing the arm ").replace(
+        "--experiment takes", "Choosing their experiment takes"
     )
 
 
@@ -104,7 +111,10 @@ def missed(covered: Covered, linker: Linker) -> Element:
             f"{row['missed_runs']:,} of {row['runs']:,}",
             [el("div", Name(one["path"], 120), dim(f" {one['runs']:,}")) for one in row["instead"][:3]]
             or dim("nothing"),
-            [el("div", link(linker("runs", case=case), Name(case, 60))) for case in row["cases"][:3]],
+            [
+                [el("div", link(linker("runs", case=case), Name(case, 60))) for case in row["cases"][:3]],
+                dim(f"and {len(row['cases']) - 3:,} more") if len(row["cases"]) > 3 else None,
+            ],
         ]
         for row in covered.missed.slice(0, MOST_ROWS).to_pylist()
     ]
@@ -118,15 +128,16 @@ def missed(covered: Covered, linker: Linker) -> Element:
 
 
 def paths(covered: Covered) -> Element:
+    uncounted = "none expected, or unfinished" if covered.effort.runs else "none expected"
     rows = [
         [
             [[dim(" → ") if at else None, Name(doc, 80)] for at, doc in enumerate(row["route"])] or dim("read no doc"),
             _bar(row["runs"], covered.runs, "plain"),
-            dim("none expected") if row["found_runs"] is None else f"{row['found_runs']:,} of {row['runs']:,}",
+            dim(uncounted) if row["found_runs"] is None else f"{row['found_runs']:,} of {row['runs']:,}",
         ]
         for row in covered.paths.slice(0, MOST_ROWS).to_pylist()
     ]
-    listed = table(["Docs, in the order read", "Runs", "Found an expected doc"], rows, right={2})
+    listed = table(["First docs, in the order read", "Runs", "Found an expected doc"], rows, right={2})
     return section(
         "Paths", listed if rows else note("No run records its tool calls."), _rest(covered.paths.num_rows, "paths")
     )

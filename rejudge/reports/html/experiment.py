@@ -54,7 +54,7 @@ def grid(trials: TrialGrid, linker: Linker) -> Element:
         for case, own in trials.cases.items()
     ]
     header = ["Case", *(["Trials"] if trials.arms == ["default"] else (Name(arm, 40) for arm in trials.arms))]
-    about = "Each trial's score: the share of its judges that passed. The lowest cases come first."
+    about = "Each trial's score: the weighted share of its judges that passed. The lowest cases come first."
     runs = [run for own in trials.cases.values() for arm in own.values() for run in arm]
     about += " With ?, a verdict is missing or an error." * any(run["success"] and run["unsure"] for run in runs)
     about += f" {len(rows):,} of {count(trials.all_cases, 'case')} are shown." * (trials.all_cases > len(rows))

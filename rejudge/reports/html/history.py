@@ -1,5 +1,6 @@
 """Tables of a suite's experiments, and of docs targets' measurements."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,15 +21,17 @@ from rejudge.reports.html.elements import (
     section,
     table,
 )
+from rejudge.schemas.measures import NOT_CAPTURED
 from rejudge.wording import count, some
 
 _TARGETS_ABREAST = 5
+_CODE = re.compile("[a-z]+(_[a-z]+)+")
 
 
 def what_if(history: History, gates: Sequence[Gate], knob: Knob, linker: Linker) -> Element:
     def said(gate: Gate) -> Node:
         checks = [check for check in gate.checks if (check.judge, check.threshold) == (knob.judge, knob.key)]
-        reasons = [f"{check.arm}: " * (len(checks) > 1) + check.reason for check in checks]
+        reasons = [f"{check.arm}: " * (len({one.arm for one in checks}) > 1) + check.reason for check in checks]
         return [el("div", Clipped(reason, 200)) for reason in reasons] or dim("it judged no run")
 
     pairs = list(zip(history.findings, gates, strict=True))[::-1]
@@ -78,13 +81,14 @@ def targets(rows: Sequence[dict[str, Any]]) -> Element | None:
     def cell(row: dict[str, Any], name: str) -> Node:
         value = row.get(name)
         if value is None or name in row["missing_metrics"]:
-            return dim(row["missing_metrics"].get(name, "not recorded"))
-        return Clipped(str(value).lower() if isinstance(value, bool) else str(value), 60)
+            return dim(_in_words(row["missing_metrics"].get(name, "not recorded")))
+        return Clipped(_in_words(value) if isinstance(value, str) else str(value).lower(), 60)
 
     names = dict.fromkeys(
         name for row in rows for name, value in row.items() if value is not None or name in row["missing_metrics"]
     )
-    measured = [name for name in names if name not in ("target", "missing_metrics", "run_id")]
+    nested = [name for name in names if any(isinstance(row.get(name), dict | list) for row in rows)]
+    measured = [name for name in names if name not in ("target", "run_id", *nested)]
     pages = [rows[start : start + _TARGETS_ABREAST] for start in range(0, len(rows), _TARGETS_ABREAST)]
     tables = [
         table(
@@ -93,13 +97,13 @@ def targets(rows: Sequence[dict[str, Any]]) -> Element | None:
         )
         for page in pages
     ]
-    return (
-        section(
-            "Measurements by target", el("div.even", tables), about="Of each docs target's newest build in the store."
-        )
-        if rows
-        else None
-    )
+    about = "Of each docs target's newest build in the store. Those that are lists are in the view `measurements`."
+    return section("Measurements by target", el("div.even", tables), about=about) if rows else None
+
+
+def _in_words(text: str) -> str:
+    """A code such as `unsupported_format`, so that it wraps between words."""
+    return "not captured" if text == NOT_CAPTURED else text.replace("_", " ") if _CODE.fullmatch(text) else text
 
 
 def _experiment(name: str, linker: Linker) -> Node:

@@ -88,6 +88,7 @@ def agreement(agreements: Sequence[Agreement], linker: Linker, stored: Collectio
             return "current" if stored is None else "edited"
         return "stored" if one.judge_version in (stored or ()) else "earlier"
 
+    labelled = {one.judge for one in agreements if one.n}
     rows = [
         [
             one.judge,
@@ -97,13 +98,13 @@ def agreement(agreements: Sequence[Agreement], linker: Linker, stored: Collectio
             figure(one.kappa, "{:.2f}", "none" if one.n else "no labels"),
             [badge("inconclusive", flag) for flag in one.flags],
         ]
-        for one in agreements
+        for one in sorted(agreements, key=lambda one: one.judge not in labelled)
     ]
     return el(
         "div",
         table(["Judge", "Version", "Labels", "Agree", "Kappa", ""], rows, right={2, 3, 4}),
         (_disagreements(one, linker) for one in agreements if one.current and one.disagreements),
-        None if any(one.n for one in agreements) else note("No verdict has a label yet. Open a run to label one."),
+        None if labelled else note("No verdict has a label yet. Open a run to label one."),
     )
 
 

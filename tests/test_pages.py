@@ -87,6 +87,21 @@ def test_the_cross_target_table(shared):
     assert api.open().explorer("eval.yaml").targets() == []
 
 
+def test_a_share_is_not_rounded_up_to_its_threshold():
+    runs("out", a="yes", b="yes", c="no")
+    score(SAYS_YES, thresholds={"yes": {"min_pass_rate": 0.67}})
+    assert "66.7%, n = 3 ✗" in markup(experiment.thresholds(api.open().report().findings))
+
+
+def test_a_graded_judge_that_broke_is_not_treated_as_pass_or_fail():
+    runs("out", a="yes")
+    graded = {"name": "stars", "score_range": [1, 5], "sql": "SELECT run_id, 9 AS value FROM runs"}
+    score(graded, thresholds={"stars": {"min_mean": 3}})
+    store = api.open()
+    assert "upright bar" not in markup(experiment.thresholds(store.report().findings))
+    assert store.explorer("eval.yaml").open("a").graded == {"stars"}
+
+
 def test_judges_that_apply_to_no_case_leave_the_chart_to_the_others():
     runs("out", a="yes")
     score(*(SAYS_YES | {"name": f"idle{number}", "if": "False"} for number in range(10)), SAYS_YES)

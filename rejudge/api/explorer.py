@@ -55,6 +55,8 @@ class Opened:
     view: RunView
     task: str | None
     file_texts: dict[str, str]
+    graded: set[str]
+    """The judges that give numbers or words."""
 
 
 class Explorer:
@@ -161,7 +163,8 @@ class Explorer:
             own = [one for one in view.verdicts if one["suite"] == self.suite.id]
             view = replace(view, verdicts=[one | {"caveat": caveats.get(one["judge"])} for one in own])
         task = run_view.task_of(db, view.run["run_id"]) if self.suite else None
-        return Opened(view, task, run_view.file_texts(db, self._blobs, view.run["run_id"]))
+        graded = run_list.graded_judges(db) if self.suite else set()
+        return Opened(view, task, run_view.file_texts(db, self._blobs, view.run["run_id"]), graded)
 
     @_in_turn
     def alike(self, run_id: str) -> dict[str, str]:

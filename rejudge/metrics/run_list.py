@@ -68,6 +68,15 @@ def caveats(db: Database, run_id: str) -> dict[str, str]:
     return dict(rows)
 
 
+def graded_judges(db: Database) -> set[str]:
+    """Those that give numbers or words, which a verdict with no value does not show."""
+    rows = db.rows(
+        """SELECT judge FROM standing WHERE status = 'scored' UNION SELECT judge FROM suite_judges
+        WHERE low IS NOT NULL AND slot NOT IN (SELECT slot FROM standing WHERE status IN ('pass', 'fail'))"""
+    )
+    return {judge for (judge,) in rows}
+
+
 def keep_listed(db: Database, of_suite: bool, verdicts: str = "standing") -> None:
     """The runs of the suite in memory with their `verdicts`, or else all the store's runs with none."""
     runs = "suite_members JOIN (SELECT run_id, category FROM tied) USING (run_id)"

@@ -12,12 +12,12 @@ from rejudge.notebooks.page import Control, inline
 from rejudge.reports.html.elements import Clipped, Node, badge, el, markup
 
 
-def label_controls(store: Store, view: RunView) -> Control:
+def label_controls(store: Store, view: RunView, graded: set[str]) -> Control:
     """For each judge: buttons for pass and fail, or a box for a number or a word."""
 
     def controls(judge: str, status: str) -> Control:
         record = partial(_record, store, view.run["run_id"], judge)
-        if status == "scored":
+        if status == "scored" or (judge in graded and status not in ("pass", "fail")):
             return mo.ui.array([mo.ui.text(placeholder="value, then Enter", on_change=record)])
         return mo.ui.array([_button(word, record) for word in ("pass", "fail")])
 

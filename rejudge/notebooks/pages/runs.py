@@ -102,7 +102,7 @@ def _(el, explained, explorer, labelled, mo, page):
 @app.cell
 def _(beside, explorer, label_controls, mo, page, run):
     opened = [run, explorer.open(beside.value)] if beside.value else [run]
-    labelling = mo.ui.array([label_controls(page.store, one.view) for one in opened])
+    labelling = mo.ui.array([label_controls(page.store, one.view, one.graded) for one in opened])
     return labelling, opened
 
 

@@ -9,10 +9,22 @@ from rejudge.metrics.comparison import Delta
 from rejudge.metrics.report import Findings
 from rejudge.metrics.tallies import Tally
 from rejudge.metrics.trends import CASE_SCORE
-from rejudge.reports.charts.style import BLUE, GREY, INK, ORANGE, Chart, arm_order, base, by_arm, in_order, label
+from rejudge.reports.charts.style import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    Chart,
+    arm_order,
+    base,
+    by_arm,
+    in_order,
+    label,
+    number,
+)
 from rejudge.reports.html.elements import MARKS
 from rejudge.reports.tables import signed
-from rejudge.wording import count
+from rejudge.wording import count, percent
 
 MOST_ROWS, MOST_LOWEST, MOST_GRADED = 24, 10, 4
 _MEAN = "Mean"
@@ -31,7 +43,7 @@ def cases(findings: Findings) -> Chart | None:
     rows = [
         {"name": name, "arm": one["arm"], "mean": one["score"], "low": one["low"], "high": one["high"]}
         | {"needs": needs.get(one["arm"]), "about": f"{name}, {one['arm']}"}
-        | {"text": one["reason"] or f"{one['score']:.0%}, n = {one['trials']:,}"}
+        | {"text": one["reason"] or f"{_share(one['score'], needs.get(one['arm']))}, n = {one['trials']:,}"}
         for name in names[:MOST_LOWEST]
         for one in every
         if one["case_id"] == name
@@ -87,19 +99,25 @@ def _against_thresholds(findings: Findings, rows: list[dict[str, Any]], noun: st
     )
 
 
+def _share(value: float, needs: float | None) -> str:
+    return percent(value, value if needs is None else needs)
+
+
 def _judge_row(findings: Findings, tally: Tally) -> dict[str, Any]:
     checks = [one for one in findings.gate.checks if (one.judge, one.arm) == (tally.judge, tally.arm)]
     needs = next((one.required for one in checks if one.threshold in ("min_pass_rate", "min_mean")), None)
     if tally.mean is None:
         causes = {
-            "errors": tally.errors,
+            "broke": tally.errors,
             "missing": tally.missing,
             "skipped": tally.skipped,
             "not judged": tally.unjudged,
         }
         text = "no value: " + (", ".join(f"{n:,} {cause}" for cause, n in causes.items() if n) or "no run completed")
+        # With no value it is drawn among the shares, whatever its own scale.
+        needs = needs if needs is not None and 0 <= needs <= 1 else None
     else:
-        text = (f"{tally.mean:.3g}" if tally.numbers else f"{tally.mean:.0%}") + f", n = {tally.n:,}"
+        text = (number(tally.mean) if tally.numbers else _share(tally.mean, needs)) + f", n = {tally.n:,}"
     text += f" {MARKS[checks[0].decision]}" if checks else ""
     low, high = tally.interval
     about = f"{tally.judge}, {tally.arm}: {checks[0].reason if checks else text}"
@@ -176,7 +194,7 @@ def _forest(findings: Findings, scope: str, deltas: Sequence[Delta], is_share: b
 def _delta_row(delta: Delta) -> dict[str, Any]:
     name = "All cases" if delta.scope == "suite" else delta.name
     effect = "within noise" if not delta.clear else "better" if delta.value > 0 else "worse"
-    about = f"{name}: {delta.arm_mean:.3g} against {delta.baseline_mean:.3g}, {effect}"
+    about = f"{name}: {number(delta.arm_mean)} against {number(delta.baseline_mean)}, {effect}"
     text = f"{signed(delta.value)}, n = {delta.n:,}"
     return {
         "name": name,

@@ -71,6 +71,10 @@ def label(text: str, most: int = 200) -> str:
     return one_line(masked(text), most)
 
 
+def number(value: float) -> str:
+    return f"{value:.4g}" if abs(value) < 1000 else f"{value:,.0f}"
+
+
 def base(rows: Iterable[dict[str, Any]]) -> alt.Chart:
     """A chart of these rows, whose text is made safe. A row's `about` is shown when the pointer is on its mark."""
     plain = [

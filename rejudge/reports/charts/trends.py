@@ -6,7 +6,7 @@ from typing import Any
 import altair as alt
 
 from rejudge.metrics.trends import History
-from rejudge.reports.charts.style import INK, Chart, arm_order, base, by_arm, in_order, label
+from rejudge.reports.charts.style import INK, Chart, arm_order, base, by_arm, in_order, label, number
 from rejudge.wording import count, some
 
 _OF_ARMS = {
@@ -71,7 +71,7 @@ def _over_time(
         row
         | {
             "place": names.index(row["experiment"]),
-            "about": f"{row['experiment']}, {row['arm']}: {row['value']:,.4g}, n = {row['n']:,}",
+            "about": f"{row['experiment']}, {row['arm']}: {number(row['value'])}, n = {row['n']:,}",
         }
         for row in known
     ).encode(x=x, xOffset=alt.XOffset("arm:N", scale=in_order(arms, paddingOuter=1)), color=arm["color"])

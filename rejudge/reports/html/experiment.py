@@ -36,7 +36,9 @@ Problem = dict[str, Any]
 
 def gate(findings: Findings, whole: Findings | None = None) -> Element:
     """`whole` is the experiment, where `findings` has only some of its runs."""
-    caveat = whole and el("p.dim", "Of the filtered runs only. The whole experiment: ", badge(whole.gate.decision))
+    caveat = None
+    if whole:
+        caveat = el("p.dim", "Of the filtered runs only. The whole experiment: ", badge(whole.gate.decision))
     return el(f"div.banner.{findings.gate.decision}", laid_out(sections.decision(findings), heading="h1"), caveat)
 
 

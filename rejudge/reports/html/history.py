@@ -42,6 +42,7 @@ def what_if(history: History, gates: Sequence[Gate], knob: Knob, linker: Linker)
     passed, before = (sum(one.decision == "pass" for one in side) for side in (gates, (one.gate for one, _ in pairs)))
     return el(
         "div",
+        note("The suite does not set this threshold, so this is as if it were added.") if knob.value is None else None,
         el(
             "p",
             el("b", f"{passed} of {count(len(rows), 'experiment')} would have passed"),

@@ -24,7 +24,7 @@ from rejudge.reports.html.elements import (
 )
 from rejudge.reports.html.runs import run_link
 from rejudge.reports.html.transcript import value_of
-from rejudge.wording import count
+from rejudge.wording import count, percent
 
 MOST_DISAGREEMENTS = 15
 _NEW_TAB = "_blank"
@@ -94,7 +94,7 @@ def agreement(agreements: Sequence[Agreement], linker: Linker, stored: Collectio
             one.judge,
             [el("code", one.judge_version[:8]), dim(f" {age(one)}")],
             f"{one.n:,}",
-            figure(one.agreement, "{:.0%}", "no labels"),
+            dim("no labels") if one.agreement is None else percent(one.agreement, one.agreement),
             figure(one.kappa, "{:.2f}", "none" if one.n else "no labels"),
             [badge("inconclusive", flag) for flag in one.flags],
         ]

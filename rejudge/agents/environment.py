@@ -5,21 +5,18 @@ from collections.abc import Mapping
 
 from rejudge.agents.interface import Job
 from rejudge.llm import claude_code
+from rejudge.supervision import callers_environment
 
 _SIGN_IN = ("ANTHROPIC_", "CLAUDE_")
-# Git sets these for its hooks. With them, git in any folder would read and write the user's own repository.
-_OF_CHECKOUT = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
 _LEAD_TO_KEY = ("AGENT_EVAL_RUNS_DIR", "GITHUB_WORKSPACE", "CI_PROJECT_DIR", "OLDPWD", "INIT_CWD")
-
-
-def callers() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _OF_CHECKOUT}
 
 
 def inherited() -> dict[str, str]:
     """For a command, whose keys and tools cannot be guessed: all but rejudge's own, and the ways to the answer key."""
     return {
-        name: value for name, value in callers().items() if not (name.startswith("REJUDGE_") or name in _LEAD_TO_KEY)
+        name: value
+        for name, value in callers_environment().items()
+        if not (name.startswith("REJUDGE_") or name in _LEAD_TO_KEY)
     }
 
 

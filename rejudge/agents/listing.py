@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from rejudge.agents.environment import callers
 from rejudge.agents.globs import spec_of
 from rejudge.digests import digest_of
 from rejudge.store.folder import STORE_NAME
 from rejudge.suites.repository import walk
+from rejudge.supervision import callers_environment
 
 Value = TypeVar("Value")
 _PRIVATE = (STORE_NAME, "**/.claude/settings.local.json", "**/.claude/worktrees", "CLAUDE.local.md", "__pycache__")
@@ -82,7 +82,9 @@ def git(folder: str | Path, *arguments: str) -> bytes | None:
     """What it printed, or None if there is no git or no repository."""
     try:
         command = ["git", "-C", str(folder), "--no-optional-locks", *arguments]
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=callers(), check=True).stdout
+        return subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, env=callers_environment(), check=True
+        ).stdout
     except (OSError, subprocess.CalledProcessError):
         return None
 

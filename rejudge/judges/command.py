@@ -9,11 +9,11 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryFile
 from typing import IO, TYPE_CHECKING, Any
 
-from rejudge.agents.environment import callers
 from rejudge.digests import digest_of
 from rejudge.errors import JudgeError, nearest
 from rejudge.judges.python_source import module_digests
 from rejudge.masking import holds_secret, masked
+from rejudge.supervision import callers_environment
 from rejudge.yaml_file import as_json
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def run(line: str, suite_dir: str, outputs: "Outputs", arguments: dict[str, Any]
     """Exit status 0 passes. A last line of output that is a JSON object with a `value` gives that instead."""
     folder = outputs["case_dir"]
     # The program often runs what the agent wrote, which has no business with this machine's keys.
-    environment = {name: value for name, value in callers().items() if not holds_secret(name)}
+    environment = {name: value for name, value in callers_environment().items() if not holds_secret(name)}
     with NamedTemporaryFile("w", suffix=".json") as key, TemporaryFile() as stdout, TemporaryFile() as stderr:
         key.write(as_json(outputs["annotations"]))
         key.flush()

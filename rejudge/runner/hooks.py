@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rejudge.agents.environment import callers
 from rejudge.agents.interface import Ending, Stop
 from rejudge.agents.process import last_words, run_process
 from rejudge.errors import RejudgeError
 from rejudge.schemas.work import Hook
+from rejudge.supervision import callers_environment
 from rejudge.yaml_file import parse_yaml
 
 _OUTPUT_FILES = (".hook-outputs.yaml", ".hook-outputs.json")
@@ -36,7 +36,12 @@ class Hooks:
 
     def run(self, phase: str, stop: Stop | None = None, **more: object) -> None:
         """Hooks that clear up afterwards cannot be stopped, and never abort anything."""
-        env = {**callers(), **self.env, **self.variables, **{name: str(value) for name, value in more.items()}}
+        env = {
+            **callers_environment(),
+            **self.env,
+            **self.variables,
+            **{name: str(value) for name, value in more.items()},
+        }
         for hook in self.phases.get(phase, ()):
             if hook.condition and self._shell(hook.condition, hook.timeout, env, stop).exit_code:
                 continue

@@ -11,6 +11,13 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 _SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
+# Git sets these for its hooks. With them, git in any folder would read and write the user's own repository.
+_OF_CHECKOUT = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+
+
+def callers_environment() -> dict[str, str]:
+    """As a program that we start may have it."""
+    return {name: value for name, value in os.environ.items() if name not in _OF_CHECKOUT}
 
 
 @contextmanager

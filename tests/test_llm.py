@@ -6,10 +6,10 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from rejudge.errors import RejudgeError, StoreError
 from rejudge.llm import Client, Image, Question, Reply, Settings, batches, endpoint, resolve_model, routes

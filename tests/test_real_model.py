@@ -1,9 +1,9 @@
 """The model is far too small to judge well. This checks the transport against a server that we did not write."""
 
 import os
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from rejudge.llm import Client, Question, Settings
 from rejudge.store.folder import Folder

@@ -3,13 +3,13 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from rejudge.api.choosing import require_runs, stored_suite, usual_paths
 from rejudge.api.options import (

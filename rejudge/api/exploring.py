@@ -1,9 +1,9 @@
 """The methods of `Store` that search and browse a store."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import click
+from msgspec import Struct
 
 from rejudge.api.core import Core
 from rejudge.api.results import frame
@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from rejudge.metrics.search import Found
 
 
-@dataclass(frozen=True, repr=False)
-class Hits:
+class Hits(Struct, frozen=True):
     """The events that hold some text. Printing it lists them by run."""
 
     found: "Found"

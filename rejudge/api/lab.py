@@ -1,10 +1,12 @@
 """Trying an edited judge on the stored runs. No verdict is recorded, but a model's paid replies are."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from io import StringIO
 from pathlib import Path
 from threading import RLock
+
+from msgspec.structs import replace
 
 from rejudge.api.core import load
 from rejudge.errors import RejudgeError

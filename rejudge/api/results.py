@@ -1,11 +1,12 @@
 """What the API gives back."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
 import pyarrow as pa
+from msgspec import Struct
 
 from rejudge.errors import RejudgeError, suggest
 from rejudge.masking import masked
@@ -37,8 +38,7 @@ def frame(rows: Any) -> "pl.DataFrame":
     return pl.DataFrame(rows, infer_schema_length=None)
 
 
-@dataclass(frozen=True, repr=False)
-class Report:
+class Report(Struct, frozen=True):
     """One experiment under one suite. Printing it gives the terminal report."""
 
     findings: "Findings"
@@ -108,8 +108,7 @@ class Report:
         return display.report(self.findings, self.folder)
 
 
-@dataclass(frozen=True, repr=False)
-class Run:
+class Run(Struct, frozen=True):
     """One stored run. Printing it gives its transcript."""
 
     view: "RunView"
@@ -136,8 +135,7 @@ class Run:
         return display.run(self.view)
 
 
-@dataclass(frozen=True, repr=False)
-class Flips:
+class Flips(Struct, frozen=True):
     """Verdicts that changed. Printing it lists them by judge."""
 
     table: pa.Table
@@ -160,8 +158,7 @@ class Flips:
         return display.flips(self.table)
 
 
-@dataclass(frozen=True, repr=False)
-class Moves:
+class Moves(Struct, frozen=True):
     """Cases that moved between two experiments. Printing it lists them, the furthest fallen first."""
 
     table: pa.Table
@@ -189,8 +186,7 @@ class Moves:
         return display.moves(self.table, self.before, self.after)
 
 
-@dataclass(frozen=True, repr=False)
-class Calibration:
+class Calibration(Struct, frozen=True):
     """An entry for each version of each judge. Printing it gives their confusion matrices."""
 
     judges: list["Agreement"]

@@ -4,9 +4,10 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+
+from msgspec.structs import replace
 
 from rejudge.api.core import Core, PathLike, load, reported
 from rejudge.api.options import Scoring, settled

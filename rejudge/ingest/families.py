@@ -3,7 +3,9 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rejudge.ingest.found import File, FoundExperiment, Planned
 from rejudge.ingest.layouts.tree import scan, storable
@@ -14,13 +16,12 @@ Surveyed = tuple[FoundExperiment, list[SurveyedRun]]
 _JSON = (".jsonl", ".json")
 
 
-@dataclass(eq=False)
-class _Relative:
+class _Relative(Struct, eq=False):
     run: SurveyedRun
     file: File
     kin: Kin
     parent: "_Relative | None" = None
-    parts: list[File] = field(default_factory=list)
+    parts: list[File] = []
     copied_until: str | None = None
 
     @property

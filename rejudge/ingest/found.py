@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
+
+from msgspec import Struct
 
 DEFAULT_ARM = "default"
 
 
-@dataclass(slots=True)
-class File:
+class File(Struct):
     path: str
     """From the folder of its run or experiment."""
     location: str
@@ -20,14 +20,13 @@ class File:
     modified: float = 0.0
 
 
-@dataclass(slots=True)
-class FoundRun:
+class FoundRun(Struct):
     slot: str
     """Its place within the experiment's folder."""
     source_path: str
     trace: File | None
     case_id: str
-    files: list[File] = field(default_factory=list)
+    files: list[File] = []
     arm: str | None = None
     trial: int | None = None
     attempt: int = 1
@@ -40,7 +39,7 @@ class FoundRun:
     one_run: bool = False
     may_be_text: bool = False
     format: str | None = None
-    stated: dict[str, Any] = field(default_factory=dict)
+    stated: dict[str, Any] = {}
     """Columns of the `runs` table that the runner's own records fill."""
 
 
@@ -88,17 +87,16 @@ class Measured(NamedTuple):
         return cls(slot, target, name, None, json.dumps(found), reason)
 
 
-@dataclass
-class FoundExperiment:
+class FoundExperiment(Struct):
     name: str
     location: str
-    runs: list[FoundRun] = field(default_factory=list)
-    files: list[File] = field(default_factory=list)
-    plan: list[Planned] = field(default_factory=list)
+    runs: list[FoundRun] = []
+    files: list[File] = []
+    plan: list[Planned] = []
     """The runs that its manifest promises."""
-    left_out: list[LeftOut] = field(default_factory=list)
+    left_out: list[LeftOut] = []
     """What may have been a run, or part of one, and could not be read. It keeps the gate from passing."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = []
     partial: bool = False
     """Only some files of its folder were asked for."""
     leftovers: bool = False
@@ -106,16 +104,16 @@ class FoundExperiment:
     named: bool = False
     runner: str | None = None
     """The tool whose folder this is, if its layout was recognised."""
-    claimed: list[str] = field(default_factory=list)
+    claimed: list[str] = []
     """Folders elsewhere that hold its files, and so are no runs of their own."""
     identity: str | None = None
     """What its manifest says of it that no other experiment's would. With one, its traces may come and go."""
     threshold: float | None = None
     """The score that the runner required of each case."""
-    tested: Mapping[str, str] = field(default_factory=dict)
+    tested: Mapping[str, str] = {}
     """The hash of each skill, plugin and doc that the runs tested, by its path."""
     recorded_verdicts: Callable[[], Iterable[RecordedVerdict]] = tuple
     """Called only when a run or a file of the experiment is new."""
-    measurements: list[Measured] = field(default_factory=list)
+    measurements: list[Measured] = []
     listing: str | None = None
     """A hash of the state of its files, for as long as it is known to give the same runs and no warning."""

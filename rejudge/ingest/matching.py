@@ -1,9 +1,10 @@
 """Whether a folder is an experiment that the store already has, and which of its runs are which."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from rejudge.ingest.found import FoundExperiment, FoundRun
 from rejudge.ingest.sources import extends, file_chunks
@@ -16,8 +17,7 @@ class Labels(NamedTuple):
     attempt: int
 
 
-@dataclass(slots=True)
-class Member:
+class Member(Struct):
     """A run in an experiment: a stored one, or one just found (which has `found` and as yet no id)."""
 
     run_id: str
@@ -38,21 +38,19 @@ class Member:
     format: str = ""
     rewritten: bool = False
     """Its agent writes the trace anew as it goes on."""
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: dict[str, Any] = {}
 
 
-@dataclass
-class Experiment:
+class Experiment(Struct):
     row: dict[str, Any]
     recorded_at: datetime
-    members: dict[str, Member] = field(default_factory=dict)
-    superseded: set[tuple[str, int]] = field(default_factory=set)
+    members: dict[str, Member] = {}
+    superseded: set[tuple[str, int]] = set()
     """Digest and part of traces that have since grown."""
-    files: set[tuple[str, str]] = field(default_factory=set)
+    files: set[tuple[str, str]] = set()
 
 
-@dataclass
-class Match:
+class Match(Struct):
     experiment: Experiment
     pairs: list[tuple[Member, Member]]
     """Each found run with the stored run of the same execution."""

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
+
+from msgspec import Struct, field
 
 from rejudge.digests import id_of
 from rejudge.errors import RejudgeError
@@ -35,8 +36,7 @@ WORKERS_FROM_RUNS = 300
 """With so many runs from new places, workers will be needed, and can start while the files are being checked."""
 
 
-@dataclass(frozen=True)
-class IngestOptions:
+class IngestOptions(Struct, frozen=True):
     layout: str | None = None
     experiment: str | None = None
     commit: str | None = None
@@ -49,10 +49,9 @@ class IngestOptions:
     """Runs that their maker hands over, so that no folder is searched."""
 
 
-@dataclass
-class Ingested:
-    experiments: list[Placed] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+class Ingested(Struct):
+    experiments: list[Placed] = []
+    warnings: list[str] = []
 
     @property
     def new_runs(self) -> int:
@@ -95,8 +94,7 @@ def _next_group(found: list[FoundExperiment]) -> list[FoundExperiment]:
     return group
 
 
-@dataclass
-class _Intake:
+class _Intake(Struct):
     db: Database
     pool: Pool[Batch, Projected]
     paths: Paths
@@ -104,9 +102,9 @@ class _Intake:
     options: IngestOptions
     forgotten: Forgotten
     result: Ingested = field(default_factory=Ingested)
-    unread: list[LeftOut] = field(default_factory=list)
+    unread: list[LeftOut] = []
     """A folder that gave no run is still part of what was asked for, so the others cannot pass without it."""
-    remarks: list[str] = field(default_factory=list)
+    remarks: list[str] = []
 
     def changed(self, found: list[FoundExperiment]) -> list[FoundExperiment]:
         """The others are noted as they are stored."""

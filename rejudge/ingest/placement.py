@@ -3,10 +3,12 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import count
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rejudge.digests import id_of
 from rejudge.errors import RejudgeError
@@ -17,8 +19,7 @@ from rejudge.schemas.tables import TABLES
 from rejudge.store.database import Database
 
 
-@dataclass
-class Placed:
+class Placed(Struct):
     """What became of one folder."""
 
     experiment: str
@@ -28,7 +29,7 @@ class Placed:
     new_runs: int = 0
     updated_runs: int = 0
     """Runs that superseded their earlier selves."""
-    left_out: list[LeftOut] = field(default_factory=list)
+    left_out: list[LeftOut] = []
     only_runs: list[str] | None = None
     """The ids of the runs given, if they are only part of the experiment."""
 

@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import pairwise
 from types import UnionType
 from typing import Any, Generic, TypeVar, Union, get_args, get_origin
@@ -28,8 +27,7 @@ _next_value = json.JSONDecoder().raw_decode
 _as_dict = msgspec.json.Decoder(dict).decode
 
 
-@dataclass
-class Damage:
+class Damage(msgspec.Struct):
     """The lines of a run's files that could not be read."""
 
     lines: int = 0

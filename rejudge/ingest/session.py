@@ -1,6 +1,5 @@
 """What every reader produces: one execution of an agent, in no format's terms."""
 
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -78,8 +77,7 @@ def score_of(judge: str, value: Any, reason: str | None = None) -> Score:
     return Score(judge, "scored", None, as_json(value), reason)
 
 
-@dataclass(slots=True)
-class Session:
+class Session(msgspec.Struct):
     """Readers add events in order, then fill in what the trace says of the whole."""
 
     session_id: str | None = None
@@ -91,7 +89,7 @@ class Session:
     project: str | None = None
     """Only where the trace names it. Otherwise it is told from `cwd`."""
     branch: str | None = None
-    worktrees: list[str] = field(default_factory=list)
+    worktrees: list[str] = []
     """Other checkouts of the project that the agent worked in."""
     mcp_servers: list[str] | None = None
     skills: list[str] | None = None
@@ -112,14 +110,16 @@ class Session:
     final_text: str | None = None
 
     last_seq: int = 0
-    messages: list[tuple[int, str, str, str | None, datetime | None, str | None, str]] = field(default_factory=listing)
-    calls: list[Call] = field(default_factory=lambda: listing(settled=_went_well))
-    calls_by_id: dict[str | None, Call] = field(default_factory=lambda: lookup(settled=_went_well))
-    replies: list[Reply] = field(default_factory=lambda: listing(keep=OPEN_REPLIES))
-    preloads: list[tuple[int, str | None, str]] = field(default_factory=list)
-    skill_uses: list[tuple[int, str | None, str, str]] = field(default_factory=list)
+    messages: list[tuple[int, str, str, str | None, datetime | None, str | None, str]] = msgspec.field(
+        default_factory=listing
+    )
+    calls: list[Call] = msgspec.field(default_factory=lambda: listing(settled=_went_well))
+    calls_by_id: dict[str | None, Call] = msgspec.field(default_factory=lambda: lookup(settled=_went_well))
+    replies: list[Reply] = msgspec.field(default_factory=lambda: listing(keep=OPEN_REPLIES))
+    preloads: list[tuple[int, str | None, str]] = []
+    skill_uses: list[tuple[int, str | None, str, str]] = []
     """Those that are no tool call."""
-    scores: list[Score] = field(default_factory=list)
+    scores: list[Score] = []
     unknown_records: int = 0
 
     def time(self, moment: Any) -> datetime | None:

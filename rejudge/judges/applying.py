@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rejudge.digests import id_of
 from rejudge.errors import QueryError, RejudgeError
@@ -17,8 +19,7 @@ from rejudge.wording import count, some
 from rejudge.yaml_file import as_json
 
 
-@dataclass(frozen=True)
-class Applied:
+class Applied(Struct, frozen=True):
     """Comes with three tables in memory.
 
     `suite_members` has a row for each run of each experiment of the suite, and `suite_runs` one for each run,

@@ -1,10 +1,11 @@
 """From a judge as written to a judge that can run: its resolved form and its version."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from rejudge.digests import id_of
 from rejudge.judges import command, python_source
@@ -25,13 +26,12 @@ _NOT_AS_WRITTEN = {"name", "description", "weight", "timeout", "arm", "cases", "
 _NOT_AS_WRITTEN |= {"llm_rubric", "prompt", "prompt_file", "context", "reply_schema"}
 
 
-@dataclass(frozen=True)
-class ReadyJudge:
+class ReadyJudge(Struct, frozen=True, dict=True):
     slot: int
     """Its place in the suite, since names may repeat."""
     spec: Judge
     version: str
-    arguments: dict[str, Any] = field(default_factory=dict)
+    arguments: dict[str, Any] = {}
     sql: str | None = None
     import_path: tuple[Path, ...] = ()
     rubric: Rubric | None = None

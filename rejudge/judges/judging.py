@@ -1,9 +1,9 @@
 """The judging pass: work out which verdicts are lacking, and have each kind of judge supply its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import pyarrow as pa
+from msgspec import Struct, field
 
 from rejudge.judges.answers import Answers
 from rejudge.judges.applying import Applied
@@ -23,16 +23,14 @@ from rejudge.store.database import Database
 _IN_WORKERS = ("python", "command", *ASKS_MODEL)
 
 
-@dataclass(frozen=True)
-class JudgeOptions:
+class JudgeOptions(Struct, frozen=True):
     force: bool = False
     no_llm: bool = False
     dry_run: bool = False
     rivals: Rivals = field(default_factory=Rivals)
 
 
-@dataclass
-class Judged:
+class Judged(Struct):
     suite: str
     runs: int
     """All the suite's stored runs."""
@@ -90,8 +88,7 @@ def judge_suite(db: Database, applied: Applied, client: Client, options: JudgeOp
     return Judged(applied.suite.id, runs, *outcome, unpriced_calls=client.unpriced_calls)
 
 
-@dataclass
-class _Pass:
+class _Pass(Struct):
     db: Database
     applied: Applied
     client: Client

@@ -1,7 +1,8 @@
 """The verdicts that stand under a suite as given: the table `standing`."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rejudge.errors import RejudgeError, suggest
 from rejudge.judges.answers import load_judges
@@ -11,8 +12,7 @@ from rejudge.store.database import Database
 BASELINE_NAMES = ("without", "baseline", "control", "none", "without_skill", "old_skill")
 
 
-@dataclass(frozen=True)
-class Rivals:
+class Rivals(Struct, frozen=True):
     """What pairwise judges compare runs with: the runs of another experiment, else those of the baseline arm."""
 
     baseline: str | None = None

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from msgspec import Struct
+
 from rejudge.llm.questions import Image, Question
 from rejudge.masking import masked
 
@@ -26,8 +28,7 @@ _SAYS_NO_ACCESS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Prompt:
+class Prompt(Struct, frozen=True):
     """A question as it is sent: masked, and with its schema stated, since some servers ignore the parameter."""
 
     system: str
@@ -58,8 +59,7 @@ class Usage:
     cache_write_tokens: int = 0
 
 
-@dataclass(frozen=True)
-class Completion:
+class Completion(Struct, frozen=True):
     text: str
     usage: Usage | None
     problem: str | None = None

@@ -6,6 +6,8 @@ from functools import cached_property
 from threading import Event
 from typing import TYPE_CHECKING, Any, Protocol
 
+from msgspec import Struct
+
 from rejudge.digests import digest_of, id_of
 
 if TYPE_CHECKING:
@@ -13,8 +15,7 @@ if TYPE_CHECKING:
     from rejudge.llm.endpoint import Endpoint
 
 
-@dataclass(frozen=True)
-class Image:
+class Image(Struct, frozen=True):
     media_type: str
     data: bytes
 
@@ -36,8 +37,7 @@ class Inquiry(Protocol):
     def complete(self, prompt: "Prompt", endpoint: "Endpoint", cancelled: Event) -> "Completion": ...
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(Struct, frozen=True, dict=True):
     model: str
     """As `resolve_model` gives it."""
     system: str
@@ -72,8 +72,7 @@ class Question:
         return id_of(self.model, parts, self.schema_text, self.sample, *([self.inquiry.digest] if self.inquiry else []))
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(Struct, frozen=True):
     value: Any
     """Meets the question's schema. None exactly when there is an error."""
     error: str | None = None
@@ -82,8 +81,7 @@ class Reply:
     cached: bool = False
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     max_cost: float | None = None
     batch: bool = False
     concurrency: int = 8

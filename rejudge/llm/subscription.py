@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+from msgspec.structs import replace
 
 from rejudge.llm import calls, claude_code
 from rejudge.llm.calls import CallError, Completion, Fault, Prompt

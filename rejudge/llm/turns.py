@@ -1,7 +1,8 @@
 """A conversation with tools, in terms that every provider shares."""
 
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from rejudge.llm.calls import Usage
 from rejudge.llm.questions import Image
@@ -25,8 +26,7 @@ class Result(NamedTuple):
     is_error: bool
 
 
-@dataclass(frozen=True)
-class Turn:
+class Turn(Struct, frozen=True):
     """One reply of the model."""
 
     text: str
@@ -44,13 +44,12 @@ class Turn:
 Said = tuple[str | Image, ...]
 
 
-@dataclass
-class Talk:
+class Talk(Struct):
     system: str
     tools: list[Offered]
     max_tokens: int
     effort: str | None = None
-    history: list[Said | Turn | list[Result]] = field(default_factory=list)
+    history: list[Said | Turn | list[Result]] = []
 
     @property
     def characters(self) -> int:

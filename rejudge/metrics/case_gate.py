@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from rejudge.metrics.gate import Check
 from rejudge.metrics.intervals import Cell, Sample

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rejudge.metrics.draws import pairs
 from rejudge.metrics.intervals import Pairs, interval_of, shared_by
@@ -35,8 +36,7 @@ class Delta(NamedTuple):
     baseline_mean: float
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Struct, frozen=True, dict=True):
     """Of two queries with the columns of `counting.keep_values`."""
 
     db: Database

@@ -1,8 +1,10 @@
 """Which runs and verdicts of an experiment count, and as what: the tables `reported`, `absent_runs` and `counted`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from rejudge.judges.definition import ASKS_MODEL
 from rejudge.schemas.tables import INT, TEXT, table_of
@@ -11,8 +13,7 @@ from rejudge.store.database import Database
 _ABSENT = table_of(case_id=TEXT, arm=TEXT, trial=INT)
 
 
-@dataclass(frozen=True)
-class Only:
+class Only(Struct, frozen=True):
     """Narrows a report to some of its experiment's runs."""
 
     runs: Sequence[str] | None = None

@@ -1,7 +1,8 @@
 """Δ: each arm less the baseline, paired by case, and the gate on it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from rejudge.judges.applying import Applied
 from rejudge.metrics.comparison import Comparison, Delta, Key
@@ -15,18 +16,17 @@ from rejudge.store.database import Database
 from rejudge.store.views import quoted
 
 
-@dataclass(frozen=True)
-class Deltas:
-    scores: list[Delta] = field(default_factory=list)
+class Deltas(Struct, frozen=True):
+    scores: list[Delta] = []
     """Of the suite, of each case and of each judge."""
-    usage: list[Delta] = field(default_factory=list)
+    usage: list[Delta] = []
     """Of cost, tokens, time and turns, for each run."""
-    excluded: list[Excluded] = field(default_factory=list)
-    unpaired: list[dict[str, str]] = field(default_factory=list)
+    excluded: list[Excluded] = []
+    unpaired: list[dict[str, str]] = []
     """Cases that only one of an arm and the baseline completed."""
-    advice: dict[str, str] = field(default_factory=dict)
+    advice: dict[str, str] = {}
     """For each arm whose Δ is within noise, what would settle it."""
-    checks: list[Check] = field(default_factory=list)
+    checks: list[Check] = []
 
 
 def against_baseline(

@@ -1,8 +1,10 @@
 """Choosing the experiment that a report is about."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rejudge.errors import RejudgeError, suggest
 from rejudge.store.database import Database
@@ -12,8 +14,7 @@ class NoRivalError(RejudgeError):
     """What `--against` names is not in the store, as on a project's first night."""
 
 
-@dataclass(frozen=True)
-class Chosen:
+class Chosen(Struct, frozen=True):
     others: int
     """How many more there were to choose from."""
     experiment_id: str

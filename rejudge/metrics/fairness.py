@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rejudge.judges.definition import ReadyJudge
 from rejudge.schemas.suite import Judge
@@ -48,8 +49,7 @@ def keep_fair(db: Database, judges: Sequence[ReadyJudge], baseline: str) -> list
     return list(dict.fromkeys([*(Excluded("case", id, _NEEDS_SERVER) for id in sorted(cases) if id in ran), *listed]))
 
 
-@dataclass
-class _Baseline:
+class _Baseline(Struct, dict=True):
     """What the baseline had: as its traces declare, else as far as its calls show."""
 
     db: Database

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rejudge.metrics.early_stop import RISK, is_out_of_reach
 from rejudge.metrics.intervals import Cell, Sample
@@ -17,8 +19,7 @@ _WORST_FIRST: tuple[Decision, ...] = ("fail", "inconclusive", "pass")
 _BY_MEANS = Sureness()
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(Struct, frozen=True):
     """One threshold, on one arm."""
 
     judge: str | None
@@ -36,17 +37,15 @@ class Check:
         return self.judge or ("cases" if self.threshold.startswith("case_") else self.threshold.replace("_", " "))
 
 
-@dataclass(frozen=True)
-class Gate:
+class Gate(Struct, frozen=True):
     decision: Decision
     reasons: list[str]
     checks: list[Check]
-    advice: list[str] = field(default_factory=list)
+    advice: list[str] = []
     """What to mend, where unknowns leave it inconclusive."""
 
 
-@dataclass(frozen=True)
-class Gaps:
+class Gaps(Struct, frozen=True):
     """What an experiment should have had, and has not."""
 
     absent: Mapping[str, int]
@@ -56,7 +55,7 @@ class Gaps:
     left_out: int
     lone_baseline: str | None = None
     """The experiment's only arm, if its name says that it is there to be compared with another."""
-    looks: Mapping[str, int] = field(default_factory=dict)
+    looks: Mapping[str, int] = {}
     """For each arm that `--adaptive` has stopped at the end of a round, how many chances it had to stop so."""
     unrun: Sequence[str] = ()
     """Gated arms that were planned and have no run, and so no tally."""

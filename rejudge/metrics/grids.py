@@ -1,10 +1,11 @@
 """The part of a result that a page shows: one arm of it, or the worst rows of a large table."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from rejudge.metrics.report import Findings
 from rejudge.metrics.scores import IN_CASE_ORDER, SUCCESS

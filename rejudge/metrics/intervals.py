@@ -6,10 +6,11 @@ some extra trials at each end of the scale. docs/statistics.md has the recipe an
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rejudge.metrics.student import two_sided_t
 
@@ -68,8 +69,7 @@ class Scale(NamedTuple):
 SHARE = Scale()
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(Struct, frozen=True):
     """Values by case. Cases whose values are alike are listed once, with their number."""
 
     cells: tuple[tuple[int, Cell], ...]
@@ -104,8 +104,7 @@ class Sample:
         return Interval(*(self.scale.bottom + end * self.scale.span for end in ends))
 
 
-@dataclass(frozen=True)
-class Pairs:
+class Pairs(Struct, frozen=True):
     """The same cases on two arms. Its mean is the first arm's less the second's."""
 
     cells: tuple[tuple[int, Cell, Cell], ...]

@@ -1,8 +1,10 @@
 """An experiment's arms, what part each plays, and which of their runs are absent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rejudge.errors import RejudgeError, suggest
 from rejudge.judges.applying import Applied
@@ -16,8 +18,7 @@ from rejudge.metrics.targets import target_rows
 from rejudge.store.database import Database
 
 
-@dataclass(frozen=True)
-class ReportOptions:
+class ReportOptions(Struct, frozen=True):
     rivals: Rivals
     threshold: float | None = None
     no_llm: bool = False
@@ -26,8 +27,7 @@ class ReportOptions:
     confidence: float | None = None
 
 
-@dataclass(frozen=True)
-class Counted:
+class Counted(Struct, frozen=True):
     """Comes with the tables `reported`, `absent_runs`, `counted` and `run_scores`."""
 
     arms: list[str]

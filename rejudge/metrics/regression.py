@@ -1,10 +1,10 @@
 """An experiment against an earlier one, under the same judges and keys: what moved, and whether anything fell."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
+from msgspec import Struct
 
 from rejudge.metrics.comparison import Comparison, Delta, Key
 from rejudge.metrics.counting import keep_values
@@ -30,12 +30,11 @@ COLLAPSE = 0.5
 """Of the scale. Too few runs to prove such a drop are also too few to wave it through."""
 
 
-@dataclass(frozen=True)
-class Changes:
+class Changes(Struct, frozen=True):
     against: str
-    deltas: list[Delta] = field(default_factory=list)
-    unpaired: list[dict[str, str]] = field(default_factory=list)
-    checks: list[Check] = field(default_factory=list)
+    deltas: list[Delta] = []
+    unpaired: list[dict[str, str]] = []
+    checks: list[Check] = []
 
 
 def keep_as_before(db: Database) -> None:

@@ -1,11 +1,12 @@
 """Everything that a report says of one experiment, as plain results for any writer."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rejudge.errors import RejudgeError
 from rejudge.judges.applying import Applied
@@ -28,8 +29,7 @@ from rejudge.store.database import Database
 __all__ = ["Findings", "ReportOptions", "find", "find_standing", "moved_between", "with_rival_named"]
 
 
-@dataclass(frozen=True)
-class Findings:
+class Findings(Struct, frozen=True):
     suite: str
     experiment: str
     baseline: str | None

@@ -1,8 +1,9 @@
 """Reading a threshold off a mean or off its interval, and saying how many more trials would settle it."""
 
 import math
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from rejudge.metrics.intervals import CONFIDENCE, Pairs, Sample, interval_of, shared_by
 from rejudge.wording import count, dollars, percent
@@ -12,8 +13,7 @@ TOLERANCE = 1e-9
 MOST_GROWTH = 50
 
 
-@dataclass(frozen=True)
-class Sureness:
+class Sureness(Struct, frozen=True):
     confidence: float | None = None
     """Without one, thresholds are read off the means."""
     thresholds: int = 1

@@ -1,7 +1,9 @@
 """Counts and means of the verdicts in the table `counted`: the last attempt at each trial of one experiment."""
 
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rejudge.metrics.counting import judge_values
 from rejudge.metrics.draws import samples
@@ -9,8 +11,7 @@ from rejudge.metrics.intervals import Sample
 from rejudge.store.database import Database
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(Struct, frozen=True, dict=True):
     """One judge on one arm. All but `failed_runs` are of completed runs."""
 
     judge: str

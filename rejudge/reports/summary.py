@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import pyarrow as pa
+from msgspec import to_builtins
 
 from rejudge.masking import masked, masker
 from rejudge.metrics.report import Findings
@@ -22,7 +23,7 @@ def summary(findings: Findings) -> dict[str, Any]:
             "experiment": findings.experiment,
             "baseline": findings.baseline,
             "stopped_early": findings.stopped_early,
-            "gate": asdict(findings.gate),
+            "gate": to_builtins(findings.gate),
             "arms": findings.arms.to_pylist(),
             "judges": [_judge(tally) for tally in findings.tallies],
             "cases": None,

@@ -4,9 +4,11 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import gettempdir, mkdtemp
+
+from msgspec.structs import replace
 
 from rejudge.agents.copies import remove
 from rejudge.agents.listing import git

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from rejudge.agents.interface import Ending, Stop
 from rejudge.agents.process import last_words, run_process
@@ -20,19 +21,18 @@ class SetupError(RejudgeError):
     """The agent could not be started, since what should prepare for it failed."""
 
 
-@dataclass
-class Hooks:
+class Hooks(Struct):
     phases: Mapping[str, Sequence[Hook]]
     cwd: Path
     log: Path
     variables: dict[str, str]
     background: ExitStack
     """A server that a hook starts lives until this closes."""
-    env: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = {}
     """What hooks have passed on for the agent."""
-    data: dict[str, Any] = field(default_factory=dict)
+    data: dict[str, Any] = {}
     """And for the judges."""
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = []
 
     def run(self, phase: str, stop: Stop | None = None, **more: object) -> None:
         """Hooks that clear up afterwards cannot be stopped, and never abort anything."""

@@ -1,11 +1,11 @@
 """Apart from the suite's other models, so that workers need not import pydantic."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Capture:
+
+class Capture(Struct, frozen=True):
     """Which parts of a run a judge's `outputs` holds."""
 
     paths: tuple[str, ...] = ()

@@ -1,10 +1,10 @@
 """The one model of a suite. Every dialect's loader produces it, and nothing past a loader knows of dialects."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
+from msgspec import Struct, field
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from rejudge.schemas.capture import Capture, ToolRead
@@ -146,22 +146,20 @@ class Defaults(Model):
     concurrency: Annotated[int, Field(ge=1, le=256)] | None = None
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(Struct, frozen=True):
     input: Any
     """The case's input, whole."""
     input_hash: str
     task_hash: str
     """Of all that the agent saw: the input, and the files put in its workspace."""
     annotations: dict[Any, Any]
-    key_files: dict[str, str] = field(default_factory=dict)
+    key_files: dict[str, str] = {}
     """The text of each file that an annotation names."""
     input_digest: str | None = None
     misplaced_keys: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class CaseSource:
+class CaseSource(Struct, frozen=True):
     """Parsing thousands of cases takes longer than judging them, so it waits until the store lacks one."""
 
     fingerprint: str | None
@@ -170,8 +168,7 @@ class CaseSource:
     has_key: bool = False
 
 
-@dataclass(frozen=True)
-class Suite:
+class Suite(Struct, frozen=True):
     id: str
     has_own_id: bool
     path: Path
@@ -180,8 +177,8 @@ class Suite:
     """Where judges run, and the first place where their modules and files are looked for."""
     search_path: tuple[Path, ...]
     judges: tuple[Judge, ...]
-    thresholds: dict[str, Threshold] = field(default_factory=dict)
-    cases: Mapping[str, CaseSource] = field(default_factory=dict)
+    thresholds: dict[str, Threshold] = {}
+    cases: Mapping[str, CaseSource] = {}
     cases_absent: str | None = None
     """Why its cases cannot be read, if so. Stored runs keep their stored keys, but a new run would have none."""
     hash_input: Callable[[bytes], tuple[Any, str]] | None = None

@@ -5,18 +5,17 @@ Times are UTC. Columns that hold JSON are plain strings here, and JSON in the vi
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+from msgspec import Struct
 
 TEXT, INT, FLOAT, BOOL, TIME = pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us")
 TOKEN_COLUMNS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _TOKENS = dict.fromkeys(TOKEN_COLUMNS, INT)
 
 
-@dataclass(frozen=True)
-class TableSpec:
+class TableSpec(Struct, frozen=True):
     schema: pa.Schema
     """Every column but `recorded_at`, which is added as a segment is written."""
     bulky: tuple[str, ...] = ()

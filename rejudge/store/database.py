@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
 import duckdb
 import pyarrow as pa
+from msgspec import Struct
 
 from rejudge.errors import QueryError, RejudgeError, StoreError
 from rejudge.schemas.tables import PROJECTIONS, TABLES
@@ -31,12 +31,11 @@ from rejudge.store.segments import (
 from rejudge.store.views import PUBLIC_VIEWS, expand, no_rows, quoted
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     """Narrows the views: other definitions for some of them, and the only readings that they can join to."""
 
     views: Collection[str] = PUBLIC_VIEWS
-    overrides: Mapping[str, str] = field(default_factory=dict)
+    overrides: Mapping[str, str] = {}
     reading_ids: Sequence[str] | None = None
     """Sorted."""
     held: Collection[str] = ()

@@ -6,11 +6,11 @@
 import json
 import threading
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import duckdb
 import pyarrow as pa
+from msgspec import Struct
 
 from rejudge.errors import QueryError, QueryTimeoutError, suggest
 
@@ -19,15 +19,13 @@ _TABLE_FUNCTIONS = {"unnest", "range", "generate_series", "json_each", "json_tre
 _ONE_SELECT = "give exactly one SELECT: queries can read the store, but not change it (a PIVOT needs an IN list)"
 
 
-@dataclass(frozen=True)
-class UserQuery:
+class UserQuery(Struct, frozen=True):
     sql: str
     arguments: Mapping[str, Any]
     time_limit: float | None
 
 
-@dataclass(frozen=True)
-class Vetted:
+class Vetted(Struct, frozen=True):
     query: UserQuery
     """With only the arguments that it uses."""
     views: frozenset[str]

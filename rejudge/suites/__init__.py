@@ -6,10 +6,11 @@ A dialect is a module with `find(path) -> list[Path]`, the suites of its kind th
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from rejudge.errors import RejudgeError
 from rejudge.schemas.suite import Suite

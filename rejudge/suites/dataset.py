@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
+from msgspec import Struct
 
 from rejudge.digests import digest_of, id_of
 from rejudge.errors import RejudgeError
@@ -21,8 +21,7 @@ _REVISION = 1
 """Part of each fingerprint. Raise it when the same files would load as a different case."""
 
 
-@dataclass(frozen=True)
-class Dataset:
+class Dataset(Struct, frozen=True):
     folder: Path
     workspace_files: tuple[str, ...]
     templates: str

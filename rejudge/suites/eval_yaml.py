@@ -5,9 +5,10 @@ import os
 import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from rejudge.errors import RejudgeError, suggest
 from rejudge.schemas.capture import Capture

@@ -1,15 +1,15 @@
 """The project that a suite belongs to: the root of its id, and the folders where its paths are looked for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from rejudge.schemas.suite import CaseSource, Judge, Suite
 from rejudge.store.folder import STORE_NAME, nearest_holding
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Struct, frozen=True):
     root: Path
     workdir: Path
     search_path: tuple[Path, ...]

@@ -1,11 +1,11 @@
 """skill-creator's trigger evals: a JSON list of queries, each saying whether the skill should fire."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
 from rejudge.errors import RejudgeError
 from rejudge.schemas.suite import Judge, Suite

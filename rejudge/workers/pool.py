@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Generic, Self, TypeVar
+
+from msgspec import Struct
 
 from rejudge.errors import RejudgeError
 
@@ -19,8 +20,7 @@ def no_limit(batch: object, items_done: int) -> None:
     return None
 
 
-@dataclass(frozen=True)
-class Lost:
+class Lost(Struct, frozen=True):
     """A batch stopped before its next item."""
 
     items_done: int

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from rejudge.errors import RejudgeError
 from rejudge.ingest.found import File, FoundExperiment, LeftOut, Measured

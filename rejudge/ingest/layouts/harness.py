@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from rejudge.errors import RejudgeError
 from rejudge.ingest.found import File, FoundExperiment, FoundRun, LeftOut, Planned, RecordedVerdict

@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from rejudge.ingest.found import LeftOut
 
 NEVER_RUNS = {".git", ".rejudge", ".venv", "__pycache__", "node_modules", ".DS_Store", "__MACOSX"}
 
 
-@dataclass(slots=True)
-class Tree:
+class Tree(Struct):
     location: str
-    files: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = {}
     """Name to location."""
-    folders: dict[str, "Tree"] = field(default_factory=dict)
-    refused: dict[str, str] = field(default_factory=dict)
+    folders: dict[str, "Tree"] = {}
+    refused: dict[str, str] = {}
     """Name to the reason why it cannot be opened. The folder itself is `.`."""
 
     @property

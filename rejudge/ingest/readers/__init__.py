@@ -4,13 +4,13 @@ import io
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import import_module
 from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from rejudge.ingest.records import Damage, Record, RecordDecoder, loose_records
 from rejudge.ingest.session import Session
@@ -23,8 +23,7 @@ Source = bytes | Callable[[], Iterator[bytes]]
 """A trace's bytes or, for a large one, a way to read it in blocks of whole lines."""
 
 
-@dataclass(frozen=True)
-class Trace:
+class Trace(Struct, frozen=True, dict=True):
     source: Source
     companions: Mapping[str, bytes]
     """Subagents' files, by their path from the run's folder."""
@@ -66,8 +65,7 @@ class Kin(NamedTuple):
     """The cases and trials that it promises, if the file is a whole experiment."""
 
 
-@dataclass(frozen=True)
-class Reader:
+class Reader(Struct, frozen=True):
     format: str
     revision: int
     """Raise it when the rows for the same bytes change: stored runs are then read again."""

@@ -6,10 +6,11 @@ Other packages add theirs as `rejudge.builtins` entry points, each naming a stri
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from rejudge.errors import suggest
 from rejudge.yaml_file import parse_yaml
@@ -18,8 +19,7 @@ _HEADER = re.compile(r"\s*/\*\s*\n(about:.*?)\*/", re.DOTALL)
 _FOLDER = Path(__file__).parent
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(Struct, frozen=True):
     """A builtin, or a user's SQL. A builtin copied into a suite keeps its header, and so its defaults."""
 
     sql: str

@@ -4,13 +4,13 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
 from typing import TYPE_CHECKING, Annotated, Any
 
+from msgspec import Struct
 from pydantic import Field, ValidationError
 
 from rejudge.digests import digest_of, id_of
@@ -51,8 +51,7 @@ class Options(Model):
         return list(dict.fromkeys(rule.partition("(")[0] for rule in self.allowed_tools))
 
 
-@dataclass(frozen=True)
-class Explorer:
+class Explorer(Struct, frozen=True, dict=True):
     """What is the same for every run."""
 
     options: Options
@@ -108,8 +107,7 @@ def _files_under(path: Path, above: tuple[Path, ...]) -> Iterator[Path]:
                 yield from _files_under(child, (*above, path.resolve()))
 
 
-@dataclass(frozen=True)
-class Exploration:
+class Exploration(Struct, frozen=True, dict=True):
     """One run's, as an `llm.questions.Inquiry`."""
 
     explorer: Explorer

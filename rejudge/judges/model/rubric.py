@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from rejudge.judges.model import exploring
 from rejudge.llm import resolve_model
@@ -26,8 +26,7 @@ _CONVERSATION = re.compile(r"\{[{%][^}]*\bconversation\b")
 _CACHEABLE_CHARACTERS = 4000
 
 
-@dataclass(frozen=True)
-class ModelBuiltin:
+class ModelBuiltin(Struct, frozen=True):
     template: str
     arguments: Mapping[str, Mapping[str, Any]]
 
@@ -53,8 +52,7 @@ MODEL_BUILTINS = {
 }
 
 
-@dataclass(frozen=True)
-class Rubric:
+class Rubric(Struct, frozen=True):
     model: str
     system: str
     template: str

@@ -2,8 +2,10 @@
 
 import json
 import math
-from dataclasses import dataclass, field, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rejudge.judges.definition import ReadyJudge
 from rejudge.judges.model.exploring import Exploration
@@ -14,13 +16,12 @@ from rejudge.llm import Question, Reply
 from rejudge.schemas.verdict import Answer, broken
 
 
-@dataclass
-class Poll:
+class Poll(Struct):
     judge: ReadyJudge
     rubric: Rubric
     run_id: str
     prompt: Prompt
-    votes: dict[int, Answer] = field(default_factory=dict)
+    votes: dict[int, Answer] = {}
 
     @property
     def size(self) -> int:
@@ -93,7 +94,6 @@ class Poll:
         return vote._replace(flag=passed, reason=reason or f"`{condition.strip()}` is {passed} of {vote.data}")
 
 
-@dataclass
 class Comparison(Poll):
     """A run against its partner, in both orders, since models favour one place. It wins only if it wins both."""
 

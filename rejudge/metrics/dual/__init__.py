@@ -1,10 +1,10 @@
 """The dual gate, and the figures that AgentDocs reports beside it, for runs of any format."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+from msgspec import Struct
 
 from rejudge.metrics.dual.decision import Faults, checks_of, faults_of, why_incomparable
 from rejudge.metrics.dual.evidence import keep_evidence
@@ -21,8 +21,7 @@ _RUNS = """SELECT run_id, case_id, arm, trial, result AS outcome, code AS failur
 FROM dual_runs ORDER BY case_id, arm, trial"""
 
 
-@dataclass(frozen=True)
-class Dual:
+class Dual(Struct, frozen=True):
     roles: Roles
     checks: list[Check]
     faults: Faults

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 _READINESS = re.compile(r'^Readiness: (\w+)|"recommendation"\s*:\s*"(\w+)"', re.MULTILINE)
 _REQUIRED_LINE = re.compile(r"^- .*\bref=(\S+) \(for: [^)]", re.MULTILINE)
@@ -13,14 +14,13 @@ _PART = re.compile(r"\?part=\d+")
 RECOMMENDATIONS = ("implement", "inspect", "stop")
 
 
-@dataclass
-class Protocol:
+class Protocol(Struct):
     """A write is in order once the latest query says implement, or says inspect and its sources have been read."""
 
-    recommendations: list[str | None] = field(default_factory=list)
+    recommendations: list[str | None] = []
     early_writes: int = 0
     _reply: str = ""
-    _inspected: set[str] = field(default_factory=set)
+    _inspected: set[str] = set()
 
     @property
     def status(self) -> str:

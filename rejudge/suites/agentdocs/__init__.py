@@ -3,8 +3,9 @@
 import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from rejudge.schemas.suite import Defaults, Judge, Suite
 from rejudge.suites.agentdocs import names

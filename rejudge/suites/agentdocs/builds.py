@@ -6,7 +6,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -107,13 +106,12 @@ _PATHS = {
 }
 
 
-@dataclass
-class Build:
+class Build(msgspec.Struct):
     target: str
-    values: dict[str, Any] = field(default_factory=dict)
-    reasons: dict[str, str] = field(default_factory=dict)
+    values: dict[str, Any] = {}
+    reasons: dict[str, str] = {}
     """Why a value is absent, where that is not simply the build's age."""
-    missed: dict[str, list[str]] = field(default_factory=dict)
+    missed: dict[str, list[str]] = {}
     """By judge: what was expected and not found."""
 
     def reason(self, name: str) -> str | None:

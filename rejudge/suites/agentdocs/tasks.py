@@ -1,10 +1,12 @@
 """AgentDocs task folders: a prompt, a workspace with a visible test, docs and a hidden oracle."""
 
+import dataclasses
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from rejudge.digests import digest_of, id_of
 from rejudge.errors import RejudgeError
@@ -90,5 +92,5 @@ def _work(root: Path, folders: Sequence[Path]) -> Work:
 
 
 def _task(folder: Path) -> Task:
-    files, step = _workspace(folder), Step(_prompt(folder), replace(_SETUP, docs=folder / "docs"))
+    files, step = _workspace(folder), Step(_prompt(folder), dataclasses.replace(_SETUP, docs=folder / "docs"))
     return Task((step,), folder, {"prompt": step.prompt}, files, tuple(name for name in _PROTECTED if name in files))

@@ -1,8 +1,9 @@
 """The suites of `claude plugin eval`: a plugin's cases, or a result, which records its own graders."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from rejudge.digests import id_of
 from rejudge.errors import RejudgeError

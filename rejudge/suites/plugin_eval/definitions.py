@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Protocol
 
+from msgspec import Struct
 from pydantic import Field, field_validator
 
 from rejudge.digests import id_of
@@ -96,8 +96,7 @@ class Grader(Model):
         raise ValueError("should be a tool's name or {tool: NAME, input_match: REGEX}")
 
 
-@dataclass(frozen=True)
-class EvalCase:
+class EvalCase(Struct, frozen=True):
     name: str
     dir: str
     """From the plugin's root."""
@@ -106,12 +105,12 @@ class EvalCase:
     with_only: frozenset[str]
     """The graders that count in neither arm when there are two, unless the case has no other."""
     may_be_seeded: bool
-    references: dict[str, str] = field(default_factory=dict)
+    references: dict[str, str] = {}
     """The text of each baseline_file that could be read."""
     setup: Any = None
     """What else the agent is given."""
-    annotations: dict[str, Any] = field(default_factory=dict)
-    settings: dict[str, Any] = field(default_factory=dict)
+    annotations: dict[str, Any] = {}
+    settings: dict[str, Any] = {}
     """Its keys as written, which say how to run it."""
 
 

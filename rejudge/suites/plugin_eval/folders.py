@@ -4,9 +4,10 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from rejudge.errors import RejudgeError
 
@@ -14,8 +15,7 @@ CASE_FILES = ("case.yaml", "prompt.md")
 _MANIFEST = ".claude-plugin/plugin.json"
 
 
-@dataclass(frozen=True)
-class Plugin:
+class Plugin(Struct, frozen=True):
     root: Path
     evals: Path
     chosen: Path

@@ -1,8 +1,10 @@
 """A rubric suite: cases.json, rubric.schema.json, and the SKILL.md that a model applies to each case."""
 
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rejudge.errors import RejudgeError
 from rejudge.schemas.suite import Judge, Suite
@@ -16,8 +18,7 @@ _CASES, _SCHEMA = "cases.json", "rubric.schema.json"
 _SKILL_HOMES = ("skills", ".claude/skills", ".agents/skills", ".github/skills", ".")
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(Struct, frozen=True):
     schema: dict[str, Any]
     inputs: dict[str, dict[str, Any]]
     skill: str | None

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from rejudge.errors import RejudgeError, nearest, suggest
 from rejudge.wording import some
@@ -13,9 +14,8 @@ _MOST_STEPS = 8
 _SHAPE = ("type", "enum", "const", "minimum", "maximum")
 
 
-@dataclass
-class _Field:
-    shapes: list[dict[str, Any]] = field(default_factory=list)
+class _Field(Struct):
+    shapes: list[dict[str, Any]] = []
     """What a value of it, or for a list one item, may be."""
     many: bool = False
     """It is a list, or lies within one."""

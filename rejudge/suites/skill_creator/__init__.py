@@ -1,9 +1,10 @@
 """skill-creator's evals.json, or a workspace of its results, which serves as its own suite."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from rejudge.errors import RejudgeError, nearest
 from rejudge.schemas.suite import Case, Judge, Suite

@@ -4,10 +4,11 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar
+
+from msgspec import Struct
 
 from rejudge.errors import RejudgeError
 from rejudge.suites.rubric.files import read_json
@@ -30,8 +31,7 @@ class Folder(Protocol):
 Listed = TypeVar("Listed", bound=Folder)
 
 
-@dataclass
-class Listing:
+class Listing(Struct, dict=True):
     """A folder that is listed only when looked into. Like ingest, it follows no link out of `root`."""
 
     path: Path
@@ -51,8 +51,7 @@ class Listing:
         return {one.name: Listing(one, self.root) for one in self._entries if one.is_dir() and not one.is_symlink()}
 
 
-@dataclass
-class Run(Generic[Listed]):
+class Run(Struct, Generic[Listed]):
     slot: str
     folder: Listed
     eval_folder: str
@@ -60,13 +59,13 @@ class Run(Generic[Listed]):
     trial: int
     metadata_files: list[str]
     case_id: str = ""
-    metadata: dict[str, Any] = field(default_factory=dict)
-    grading: dict[str, Any] = field(default_factory=dict)
-    timing: dict[str, Any] = field(default_factory=dict)
-    graded: list[Expectation] = field(default_factory=list)
-    expectations: list[Expectation] = field(default_factory=list)
+    metadata: dict[str, Any] = {}
+    grading: dict[str, Any] = {}
+    timing: dict[str, Any] = {}
+    graded: list[Expectation] = []
+    expectations: list[Expectation] = []
     """Those of its grading. Without one, those of its metadata, else of another run of its eval."""
-    faults: dict[str, str] = field(default_factory=dict)
+    faults: dict[str, str] = {}
     """Why a file of it cannot be used, by name."""
 
 

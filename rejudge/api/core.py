@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -100,11 +101,12 @@ class Core:
 
         With `try_out`, nothing is recorded, and the result's `flips` are the verdicts that would change.
         """
-        from rejudge.ingest.batches import reproject_outdated
+        with Database(self._folder) as db, ExitStack() as engine:  # DuckDB starts while the suite is loaded.
+            from rejudge.ingest.batches import reproject_outdated
 
-        loaded = load(suite, given.get("judge_model"))
-        options = settled(loaded, given, Judging)
-        with running_on(options["engine"]), Database(self._folder) as db:
+            loaded = load(suite, given.get("judge_model"))
+            options = settled(loaded, given, Judging)
+            engine.enter_context(running_on(options["engine"]))
             db.rehearsing = try_out
             if try_out:
                 keep_earlier(db, identified(db, loaded).id)

@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from datetime import datetime
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -21,7 +22,7 @@ from rejudge.schemas.tables import PROJECTIONS, TABLES
 from rejudge.store.blobs import BlobReader, in_chunks
 from rejudge.store.folder import Folder, new_token
 from rejudge.store.log import Segment
-from rejudge.store.segments import stamped, write_segment
+from rejudge.store.segments import stamped, write_segments
 
 SHARED_REVISION = 1
 """Added to every reader's revision. Raise it when rows change for all formats, as with a fix to file_access."""
@@ -110,11 +111,11 @@ class _Projection:
             for file, data in zip(job.files, (source, *companions.values()), strict=False):
                 if isinstance(data, bytes) and self._unsaved.pop(file.digest, None) is not None:
                     self._save(file.digest, in_chunks(data))
-            with nullcontext() if isinstance(source, bytes) else spilling(self._write_rows):
+            with nullcontext() if isinstance(source, bytes) else spilling(partial(self._write, self._tables)):
                 self._add_trace(job, Trace(source, companions, job.one_run, Damage(), job.copied_until))
-        self._write_rows()
         # Apart from the traces, so that a judge that opens an output file decompresses no trace.
-        self._write_blobs()
+        self._write({"blobs": self._blobs, **self._tables})
+        self._blob_bytes = 0
         for content in self._unsaved.values():
             self._save(content.digest, self._chunks(content))
         self._write_blobs()
@@ -143,15 +144,14 @@ class _Projection:
                 self._write_blobs()
 
     def _write_blobs(self) -> None:
-        self._write("blobs", self._blobs)
+        self._write({"blobs": self._blobs})
         self._blob_bytes = 0
 
-    def _write_rows(self) -> None:
-        for table, rows in self._tables.items():
-            self._write(table, rows, (rows[0][0], rows[-1][0]) if rows else None)
-
-    def _write(self, table: str, rows: list[Any], span: tuple[str, str] | None = None) -> None:
-        if rows:
+    def _write(self, tables: dict[str, list[Any]]) -> None:
+        def part(table: str, rows: list[Any]) -> tuple[str, Any, tuple[str, str] | None]:
+            span = (rows[0][0], rows[-1][0]) if table in PROJECTIONS else None
             arrow = stamped(TABLES[table].from_tuples(rows), self._batch.recorded_at)
             rows.clear()
-            self.segments.append(write_segment(self._batch.folder, table, arrow, span))
+            return table, arrow, span
+
+        write_segments(self._batch.folder, (part(*one) for one in tables.items() if one[1]), self.segments)

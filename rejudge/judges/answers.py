@@ -80,10 +80,9 @@ def load_judges(db: Database, applied: Applied) -> None:
 class Answers:
     """Collects answers to the rows of the table `pending`, and commits as it goes so that an interrupt loses little."""
 
-    def __init__(self, db: Database, suite: str, force: bool, advance: Callable[[int], None]) -> None:
+    def __init__(self, db: Database, suite: str, advance: Callable[[int], None]) -> None:
         self._db = db
         self._suite = suite
-        self._force = force
         self._advance = advance
         self._rows: list[tuple[object, ...]] = []
         self._tables: list[pa.Table] = []
@@ -128,5 +127,5 @@ class Answers:
                 self.errors[judge] = error
             self.counts[judge, status] = self.counts.get((judge, status), 0) + count
         # An error is tried again on every pass, and the same error again is no news.
-        news = "FROM fresh WHERE $force OR (status, value, reason) IS DISTINCT FROM (old_status, old_value, old_reason)"
-        db.stage("verdicts", db.arrow(news, force=self._force))
+        news = "FROM fresh WHERE (status, value, reason) IS DISTINCT FROM (old_status, old_value, old_reason)"
+        db.stage("verdicts", db.arrow(news))

@@ -58,20 +58,19 @@ class Judged(Struct):
 
 
 def judge_suite(db: Database, applied: Applied, client: Client, options: JudgeOptions) -> Judged:
-    keep_standing(db, applied, options.rivals)
+    keep_standing(db, applied, options.rivals, blank=options.force)
     # A reward follows its run's other verdicts, and one of those may yet be mended.
     db.keep(
         "pending",
-        """FROM standing WHERE $force OR status IS NULL OR status = 'error' OR slot IN $rewards AND run_id IN (
+        """FROM standing WHERE status IS NULL OR status = 'error' OR slot IN $rewards AND run_id IN (
             SELECT run_id FROM standing WHERE status = 'error')""",
-        force=options.force,
         rewards=[-1, *(judge.slot for judge in applied.judges if judge.engine == "reward")],
     )
     lacking = dict(db.rows("SELECT slot, count(*) FROM pending GROUP BY slot"))
     [(runs, wanted)] = db.rows("SELECT (SELECT count(*) FROM suite_runs), count(*) FROM standing")
     judges = [judge for judge in applied.judges if judge.slot in lacking]
     with progress("Judging", sum(lacking.values())) as advance:
-        answers = Answers(db, applied.suite.id, options.force, advance)
+        answers = Answers(db, applied.suite.id, advance)
         try:
             forecast = _Pass(db, applied, client, options, answers).run(judges, runs)
         except KeyboardInterrupt:

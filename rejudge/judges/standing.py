@@ -8,6 +8,7 @@ from rejudge.errors import RejudgeError, suggest
 from rejudge.judges.answers import load_judges
 from rejudge.judges.applying import Applied
 from rejudge.store.database import Database
+from rejudge.store.views import no_rows
 
 BASELINE_NAMES = ("without", "baseline", "control", "none", "without_skill", "old_skill")
 
@@ -21,15 +22,18 @@ class Rivals(Struct, frozen=True):
     """The ids of the experiments to compare with `against`, if not all."""
 
 
-def keep_standing(db: Database, applied: Applied, rivals: Rivals, experiment_ids: Collection[str] = ()) -> None:
+def keep_standing(
+    db: Database, applied: Applied, rivals: Rivals, experiment_ids: Collection[str] = (), blank: bool = False
+) -> None:
     """A row for each run and each judge of its case, with no status where there is no verdict yet.
 
-    With `experiment_ids`, only for the runs of those.
+    With `experiment_ids`, only for the runs of those. With `blank`, as if there were no verdicts.
     """
     load_judges(db, applied)
     _keep_pairs(db, applied, rivals)
     db.load_keys("standing_in", experiment_ids)
     narrowed = "run_id IN (SELECT run_id FROM suite_members WHERE experiment_id IN (FROM standing_in))"
+    verdicts = f"({no_rows('verdicts')})" if blank else "raw.verdicts"
     db.keep(
         "standing",
         f"""WITH runs AS (
@@ -43,10 +47,12 @@ def keep_standing(db: Database, applied: Applied, rivals: Rivals, experiment_ids
                 UNION ALL BY NAME
                 FROM runs JOIN (SELECT *, unnest(cases) AS case_id FROM suite_judges) USING (case_id)))
         SELECT w.*, status, value, data, reason, evidence, by_case, recorded_at AS judged_at
-        FROM wanted w LEFT JOIN raw.verdicts v ON v.run_id = w.run_id AND v.judge_version = w.judge_version
-            AND v.revision = w.revision AND v.case_version = w.case_version
+        FROM wanted w LEFT JOIN {verdicts} v ON v.run_id = w.run_id
+            AND v.judge_version = w.judge_version AND v.revision = w.revision AND v.case_version = w.case_version
             AND (w.partner IS NULL OR w.partner = v.partner)""",
     )
+    if blank or not db.has_rows("verdicts"):
+        return
     # Picking the latest by its row's number takes a fifth of the time of picking whole rows.
     db.rows(
         """DELETE FROM standing WHERE rowid NOT IN (

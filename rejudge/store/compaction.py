@@ -11,7 +11,7 @@ from rejudge.store.log import FORMAT, Commit, Segment, Snapshot, commits_after, 
 from rejudge.store.segments import by_shape, read_segment, rewrite_segments
 
 COMPACT_EVERY = 16
-MANY_READINGS = 32
+MANY_READINGS = 8
 SMALL_BYTES = 1 << 20
 MERGED_BYTES = 64 << 20
 READERS_FINISH_WITHIN = timedelta(days=1)

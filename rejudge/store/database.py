@@ -1,5 +1,6 @@
 """An in-memory DuckDB over one snapshot of the store, together with the rows staged for the next commit."""
 
+import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -27,6 +28,7 @@ from rejudge.store.segments import (
     stamped,
     unreadable,
     write_segment,
+    write_segments,
 )
 from rejudge.store.views import PUBLIC_VIEWS, expand, no_rows, quoted
 
@@ -154,11 +156,12 @@ class Database:
                 self._execute(f"CREATE OR REPLACE VIEW {view} AS {views[view]}")
 
         def run(query: Vetted | QueryError) -> pa.Table | QueryError:
-            return run_vetted(self._cursor_for(" ".join(views.values())), query)
+            return run_vetted(self._cursor_for(" ".join(views.values())), query, scope.reading_ids is None)
 
         # The longest first, so that it does not end up running alone.
         order = sorted(range(len(queries)), key=lambda index: -len(queries[index].sql))
-        with self.side_by_side() as threads:
+        with warnings.catch_warnings(), self.side_by_side() as threads:
+            warnings.filterwarnings("ignore", "Arrow output on a DB-API result makes an extra copy")
             list(threads.map(create, views))
             running = {index: threads.submit(run, vetted[index]) for index in order}
         return [running[index].result() for index in sorted(running)]
@@ -203,11 +206,7 @@ class Database:
         self.prepare()
         now, lasting = self.snapshot.next_time(), len(self._written)
         staged, self._staged = self._staged, {}
-
-        def write(table: str) -> None:
-            self._written.append(write_segment(self.folder, table, stamped(staged[table], now)))
-
-        self.folder.each(write, staged)
+        write_segments(self.folder, ((name, stamped(rows, now), None) for name, rows in staged.items()), self._written)
         commit = Commit(FORMAT, now, action, self._written, sorted(self._removed), self._erases)
         while not self._append(commit):
             missed = commits_after(self.folder, self.snapshot.number)

@@ -46,14 +46,19 @@ def vet(
     return Vetted(UserQuery(query.sql, {name: query.arguments[name] for name in parameters}, query.time_limit), used)
 
 
-def run_vetted(connection: duckdb.DuckDBPyConnection, vetted: Vetted | QueryError) -> pa.Table | QueryError:
+def run_vetted(
+    connection: duckdb.DuckDBPyConnection, vetted: Vetted | QueryError, may_be_huge: bool
+) -> pa.Table | QueryError:
+    """A relation spares a copy of the result, but binds the query twice."""
     if isinstance(vetted, QueryError):
         return vetted
     query = vetted.query
     timer = threading.Timer(query.time_limit or threading.TIMEOUT_MAX, connection.interrupt)
     timer.start()
     try:
-        return _with_unique_names(connection.sql(query.sql, params=query.arguments or None).to_arrow_table())
+        if may_be_huge:
+            return _with_unique_names(connection.sql(query.sql, params=query.arguments or None).to_arrow_table())
+        return _with_unique_names(connection.execute(query.sql, query.arguments).to_arrow_table())
     except duckdb.InterruptException:
         return QueryTimeoutError(f"the query ran for more than {query.time_limit or 0:g} s")
     except (duckdb.Error, OSError) as error:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import pyarrow.parquet as pq
 
 ROW_GROUP_BYTES = 4 << 20
+WRITES_AT_ONCE = 4
 OVERTAKEN = "`rejudge store` removed files that this command was using. The store is whole: run the command again."
 
 
@@ -49,6 +51,15 @@ def new_path(table: str) -> str:
 def write_segment(folder: Folder, table: str, rows: pa.Table, span: tuple[str, str] | None = None) -> Segment:
     """Write stamped rows to the disk. Readers see them once a commit names the segment."""
     return _write(folder, table, rows, span or (None, None), current_shape(table))
+
+
+def write_segments(
+    folder: Folder, parts: Iterable[tuple[str, pa.Table, tuple[str, str] | None]], written: list[Segment]
+) -> None:
+    """Side by side, since each waits for the disk. They join `written` even if another fails, to be cleared up."""
+    with ThreadPoolExecutor(WRITES_AT_ONCE) as threads:
+        for job in [threads.submit(lambda part: written.append(write_segment(folder, *part)), part) for part in parts]:
+            job.result()
 
 
 def rewrite_segments(folder: Folder, originals: Sequence[Segment], rows: pa.Table) -> Segment:

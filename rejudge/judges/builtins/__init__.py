@@ -71,10 +71,14 @@ def _fault(value: Any, rule: Mapping[str, Any]) -> str | None:
 def builtin_named(name: str) -> Query | None:
     """By `name` or `category/name`."""
     name = name.rpartition("/")[2]
-    if name in _own_names():
+    if is_own(name):
         return Query.parse((_FOLDER / f"{name}.sql").read_text("utf-8"))
     entry = _plugged_in().get(name)
     return Query.parse(entry.load()) if entry else None
+
+
+def is_own(name: str) -> bool:
+    return name in _own_names()
 
 
 def builtin_names() -> list[str]:

@@ -2,13 +2,12 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from rejudge.errors import RejudgeError, nearest
 from rejudge.schemas.suite import Case, Judge, Suite
-from rejudge.schemas.work import Arm, Setup, Step, Task, Work
 from rejudge.suites.problems import JudgeCheck
 from rejudge.suites.project import Project
 from rejudge.suites.rubric.files import case_of, holds_plugin_cases, read_json, source_of
@@ -23,6 +22,9 @@ from rejudge.suites.skill_creator.workspace import (
     runs_in,
 )
 from rejudge.wording import some
+
+if TYPE_CHECKING:
+    from rejudge.schemas.work import Work
 
 _EVALS = "evals.json"
 _Expected = list[tuple[str, Expectation]]
@@ -109,7 +111,9 @@ def _load_evals(given: Path) -> Suite:
     return replace(suite, work=partial(_work, path, skill, by_id), usual_runs=usual, warnings=tuple(warnings))
 
 
-def _work(path: Path, skill: Path, evals: dict[str, dict[str, Any]]) -> Work:
+def _work(path: Path, skill: Path, evals: dict[str, dict[str, Any]]) -> "Work":
+    from rejudge.schemas.work import Arm, Setup, Step, Task, Work
+
     if not (skill / "SKILL.md").is_file():
         raise RejudgeError(f"{path}: there is no SKILL.md in {skill}, so there is no skill to run.")
     setup = Setup(skills=(skill,), allow=("Edit(./**)",))

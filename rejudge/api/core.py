@@ -81,10 +81,10 @@ class Core:
             only_runs = {one.experiment_id: one.only_runs for one in self._gather(db, loaded, paths, client, options)}
             applied = require_runs(db, apply_suite(db, loaded, only_runs))
             options["given_experiments"] = list(only_runs)
-            self._judge(db, applied, client, options)
+            judged = self._judge(db, applied, client, options)
             name = None if only_runs else options["experiment"]
             chosen = choose_experiment(db, only_runs or applied.experiment_ids, name, loaded.runs is not None)
-            return reported(db, applied, chosen, options, only_runs.get(chosen.experiment_id))
+            return reported(db, applied, chosen, options, only_runs.get(chosen.experiment_id), judged)
 
     def ingest(self, *paths: Paths, suite: PathLike | None = None, **given: Unpack[Ingesting]) -> "Ingested":
         """Store the runs under `paths`. With `suite`, they become that suite's runs."""
@@ -264,11 +264,18 @@ class Core:
 
 
 def reported(
-    db: Database, applied: Applied, chosen: Chosen, options: Mapping[str, Any], only_runs: list[str] | None = None
+    db: Database,
+    applied: Applied,
+    chosen: Chosen,
+    options: Mapping[str, Any],
+    only_runs: list[str] | None = None,
+    just_judged: Judged | None = None,
 ) -> Report:
-    from rejudge.metrics.report import find
+    from rejudge.metrics.report import find, find_standing
 
-    return Report(find(db, applied, chosen, report_options(options, Only(only_runs))), db.folder)
+    # A pass that had nothing to do leaves the table `standing` as the report needs it.
+    finder = find_standing if just_judged and not just_judged.computed and not options["against"] else find
+    return Report(finder(db, applied, chosen, report_options(options, Only(only_runs))), db.folder)
 
 
 def _has_many_plain_cases(suite: Suite) -> bool:

@@ -12,7 +12,6 @@ from rejudge.api.results import Calibration, Report
 from rejudge.judges.judging import Judged
 from rejudge.judges.model.asking import Forecast
 from rejudge.masking import masked
-from rejudge.reports import history
 from rejudge.reports.rows import write_rows
 from rejudge.reports.text import coloured, one_line
 from rejudge.schemas.verdict import STATUSES
@@ -106,6 +105,8 @@ def print_forecast(forecast: Forecast, format: str) -> None:
 
 
 def print_flips(flips: pa.Table, format: str) -> None:
+    from rejudge.reports import history
+
     if format == "table":
         click.echo(history.render_flips(flips), nl=False)
     else:
@@ -113,6 +114,8 @@ def print_flips(flips: pa.Table, format: str) -> None:
 
 
 def print_calibration(calibration: Calibration, format: str) -> None:
+    from rejudge.reports import history
+
     if format == "table":
         click.echo(history.render_calibration(calibration.judges), nl=False)
     else:

@@ -78,8 +78,12 @@ class Connection:
                 raise RejudgeError(f"REJUDGE_MEMORY should be a size such as 8GB, not '{limit}'.") from None
 
     def close(self) -> None:
+        connection = self._starting.result()
+        if not self._bounded:
+            # Freeing its memory takes a while, and a command that is about to end need not wait for that.
+            return threading.Thread(target=connection.close).start()
         try:
-            self._starting.result().close()
+            connection.close()
         finally:
             shutil.rmtree(self._spill, ignore_errors=True)
 

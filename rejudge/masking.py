@@ -45,13 +45,14 @@ CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u206
 _compiled = cache(re.compile)
 
 
+@cache
 def holds_secret(variable: str) -> bool:
     return _SECRET_VARIABLE.search(variable) is not None
 
 
 def masker() -> Callable[[str], str]:
     """Masks known key shapes, and the values of this process's own secret variables."""
-    own = {value: name for name, value in os.environ.items() if len(value) >= 12 and holds_secret(name)}
+    own = {value: name for name in os.environ if holds_secret(name) and len(value := os.environ[name]) >= 12}
 
     def mask(text: str) -> str:
         if len(text) < 12:

@@ -19,6 +19,7 @@ from rejudge.llm import Client
 from rejudge.llm.costs import spending
 from rejudge.progress import progress
 from rejudge.store.database import Database
+from rejudge.store.segments import prepare_to_write
 
 _IN_WORKERS = ("python", "command", *ASKS_MODEL)
 
@@ -58,6 +59,8 @@ class Judged(Struct):
 
 
 def judge_suite(db: Database, applied: Applied, client: Client, options: JudgeOptions) -> Judged:
+    if options.force:
+        prepare_to_write()
     keep_standing(db, applied, options.rivals, blank=options.force)
     # A reward follows its run's other verdicts, and one of those may yet be mended.
     db.keep(

@@ -57,7 +57,8 @@ def group_scores(db: Database) -> list[Score]:
 def case_scores(db: Database) -> pa.Table:
     """A case's score is the mean over its trials."""
     cases = db.arrow(
-        f"""SELECT case_id, arm, avg(x) AS score, coalesce(max(x) - min(x) > 1e-9, false) AS flaky, count(x) AS trials,
+        f"""SELECT case_id, arm, list_avg(list_sort(list(x))) AS score,  -- In one order, for the same last digit.
+            coalesce(max(x) - min(x) > 1e-9, false) AS flaky, count(x) AS trials,
             CASE WHEN count(x) > 0 THEN NULL WHEN bool_or(outcome = 'completed') THEN 'no judge passed or failed it'
                 ELSE 'no run of it completed' END AS reason,
             count(*) FILTER ({SUCCESS}) AS successes, any_value(category) AS category, fsum(x * x) AS squares

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
+from importlib import import_module
+from threading import Thread
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -46,6 +48,11 @@ def by_shape(segments: Iterable[Segment]) -> dict[str | None, list[Segment]]:
 
 def new_path(table: str) -> str:
     return f"segments/{table}-{new_token()}.parquet"
+
+
+def prepare_to_write() -> None:
+    """The writer is imported while the caller waits for DuckDB."""
+    Thread(target=import_module, args=["pyarrow.parquet"]).start()
 
 
 def write_segment(folder: Folder, table: str, rows: pa.Table, span: tuple[str, str] | None = None) -> Segment:

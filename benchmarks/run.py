@@ -157,16 +157,16 @@ class Shapes:
         return projects.grown(self.tools, self.scratch / str(runs), runs, self.seed)
 
     def _adding(self, project: Path) -> Trial:
+        """The new runs bring a suite of their own 50 cases, so that an empty store has no more to do than need be."""
         seeds, night = count(self.seed + 1), self.scratch / "night"
 
         def write_new_runs() -> None:
             emptying(night)()
             projects.grown(self.tools, night, 50, next(seeds))
 
-        arguments = f"score eval.yaml {night / RUNS}"
-        empty = command("score 50 new runs, empty store", project, f"{arguments} --store {night / 'store'}")
-        empty.before = write_new_runs
-        return command("score 50 new runs", project, arguments, before=write_new_runs, beside=empty)
+        empty = command("score 50 new runs, empty store", night, "score eval.yaml", before=write_new_runs)
+        arguments = f"score eval.yaml --store {project / '.rejudge'}"
+        return command("score 50 new runs", night, arguments, before=write_new_runs, beside=empty)
 
     def _time(self, title: str, trials: list[Trial], repeats: int | None = None) -> None:
         every = [self._yardstick, *(one for trial in trials for one in (trial.beside, trial) if one)]

@@ -18,6 +18,9 @@ from rejudge.store.views import RUN_VIEWS
 from rejudge.wording import count, some
 from rejudge.yaml_file import as_json
 
+BULKY = ("final_text", "mcp_servers", "skills")
+"""Columns that `suite_members` leaves in the table `readings`."""
+
 
 class Applied(Struct, frozen=True):
     """Comes with three tables in memory.
@@ -152,7 +155,7 @@ def _pick_runs(db: Database, suite: Suite, linked: set[str]) -> None:
         except QueryError as error:
             raise RejudgeError(f"{suite.path}: `runs` should be a SQL condition on the runs view: {error}") from None
         wanted = "(experiment_id, run_id) IN (SELECT (experiment_id, run_id) FROM matching)"
-    db.keep("suite_members", f"SELECT * EXCLUDE (final_text) FROM live.run_details WHERE {wanted}")
+    db.keep("suite_members", f"""SELECT * EXCLUDE ({", ".join(BULKY)}) FROM live.run_details WHERE {wanted}""")
     db.keep(
         "picked",
         """SELECT run_id, case_id, arg_min(experiment_id, (recorded_at, experiment)) AS experiment_id

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rejudge.errors import QueryError, QueryTimeoutError
 from rejudge.judges.answers import Answers
+from rejudge.judges.applying import BULKY
 from rejudge.judges.builtins import is_own
 from rejudge.judges.definition import ReadyJudge
 from rejudge.judges.sql_answers import Outcome, add_answers
@@ -19,7 +20,8 @@ _RUNS = "SELECT r.* EXCLUDE (task_hash, case_version, current_task, round)"
 _IN_SCOPE = "FROM in_scope s JOIN suite_runs r USING (run_id)"
 _OVERRIDES = {
     "subject": "SELECT run_id, reading_id, revision, share FROM in_scope",
-    "run_details": f"{_RUNS}, final_text {_IN_SCOPE} LEFT JOIN raw.readings t ON t.reading_id = s.reading_id",
+    "run_details": f"""{_RUNS}, {", ".join(BULKY)} {_IN_SCOPE}
+        LEFT JOIN raw.readings t ON t.reading_id = s.reading_id""",
     "case_facts": """SELECT c.* REPLACE (true AS current)
         FROM suite_cases c SEMI JOIN in_scope s USING (case_id, case_version)""",
 }
@@ -76,7 +78,8 @@ def _query(db: Database, judges: Sequence[ReadyJudge], start: int, end: int) -> 
     reading_ids = db.arrow("SELECT reading_id FROM in_scope ORDER BY ALL")[0].to_pylist()
     queries = [UserQuery(judge.sql or "", judge.arguments, judge.spec.timeout) for judge in judges]
     overrides = _OVERRIDES | {"file_access": file_access_under(max(judge.tool_map for judge in judges))}
-    # A user's query could reach the bulky column through a star.
-    if all(is_own(judge.spec.builtin_name) and "final_text" not in (judge.sql or "") for judge in judges):
+    # A user's query could reach the bulky columns through a star.
+    written = " ".join(query.sql for query in queries)
+    if all(is_own(judge.spec.builtin_name) for judge in judges) and not any(column in written for column in BULKY):
         overrides["run_details"] = f"{_RUNS} {_IN_SCOPE}"
     return db.query_all(queries, Scope(RUN_VIEWS, overrides, reading_ids, held=("runs", "cases", "file_access")))

@@ -84,7 +84,7 @@ class _Baseline(Struct, dict=True):
     @cached_property
     def _servers(self) -> set[str]:
         query = f"""SELECT server FROM ({_CALLS}) WHERE arm = $arm AND worked
-            UNION SELECT unnest(mcp_servers) FROM suite_members SEMI JOIN reported USING (run_id) WHERE arm = $arm"""
+            UNION SELECT unnest(mcp_servers) FROM raw.readings r JOIN reported p USING (reading_id) WHERE p.arm = $arm"""
         return {server for (server,) in self.db.rows(query, arm=self.arm)}
 
     @cached_property
@@ -93,7 +93,7 @@ class _Baseline(Struct, dict=True):
         rows = self.db.rows(
             """SELECT skill, bool_or(arm = $arm) FROM (
                 SELECT arm, skill FROM raw.skill_uses JOIN reported USING (reading_id) WHERE ok
-                UNION SELECT arm, unnest(skills) FROM suite_members SEMI JOIN reported USING (run_id))
+                UNION SELECT p.arm, unnest(skills) FROM raw.readings r JOIN reported p USING (reading_id))
             GROUP BY skill""",
             arm=self.arm,
         )

@@ -56,6 +56,7 @@ class Folder(ABC):
 
     path: Path | str
     """A URL, if it is not on this machine."""
+    writes_at_once = 2
 
     @staticmethod
     def locate(given: str | os.PathLike[str] | None = None) -> "Folder":

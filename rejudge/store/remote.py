@@ -21,6 +21,7 @@ _CREATE_TRIES = 6
 @dataclass(frozen=True)
 class RemoteFolder(Folder):
     path: str
+    writes_at_once = REQUESTS_AT_ONCE
     _proved: set[str] = field(default_factory=set, compare=False, repr=False)
     """What need not be asked of the server again."""
 

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     import pyarrow.parquet as pq
 
 ROW_GROUP_BYTES = 4 << 20
-WRITES_AT_ONCE = 4
 OVERTAKEN = "`rejudge store` removed files that this command was using. The store is whole: run the command again."
 
 
@@ -64,7 +63,7 @@ def write_segments(
     folder: Folder, parts: Iterable[tuple[str, pa.Table, tuple[str, str] | None]], written: list[Segment]
 ) -> None:
     """Side by side, since each waits for the disk. They join `written` even if another fails, to be cleared up."""
-    with ThreadPoolExecutor(WRITES_AT_ONCE) as threads:
+    with ThreadPoolExecutor(folder.writes_at_once) as threads:
         for job in [threads.submit(lambda part: written.append(write_segment(folder, *part)), part) for part in parts]:
             job.result()
 

@@ -74,7 +74,7 @@ def rivals(options: Mapping[str, Any]) -> Rivals:
 
 
 def model_settings(options: Mapping[str, Any]) -> Settings:
-    return Settings(options["max_cost"], bool(options["batch"]), options["concurrency"] or Settings.concurrency)
+    return Settings(options["max_cost"], bool(options["batch"]), options["concurrency"] or Settings().concurrency)
 
 
 def moment(given: str | datetime | None) -> datetime | None:

@@ -11,7 +11,6 @@ from typing import Any
 
 import msgspec
 
-import rejudge
 from rejudge.digests import digest_of, id_of
 from rejudge.ingest.found import FoundExperiment
 from rejudge.ingest.projection import revision_of
@@ -32,7 +31,7 @@ def listing_of(found: FoundExperiment, options: object) -> str | None:
         states = [
             (it.st_ctime_ns, it.st_mtime_ns, it.st_size, it.st_ino) for it in (os.stat(f.location) for f in files)
         ]
-        told = msgspec.msgpack.encode((rejudge.__version__, options, found, states), enc_hook=lambda _: None)
+        told = msgspec.msgpack.encode((options, found, states), enc_hook=lambda _: None)
     except (OSError, ValueError, OverflowError):
         return None
     newest = max(states, default=(now,))[0]

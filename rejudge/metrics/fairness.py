@@ -84,7 +84,8 @@ class _Baseline(Struct, dict=True):
     @cached_property
     def _servers(self) -> set[str]:
         query = f"""SELECT server FROM ({_CALLS}) WHERE arm = $arm AND worked
-            UNION SELECT unnest(mcp_servers) FROM raw.readings r JOIN reported p USING (reading_id) WHERE p.arm = $arm"""
+            UNION SELECT unnest(mcp_servers) FROM raw.readings r JOIN reported p USING (reading_id)
+            WHERE p.arm = $arm"""
         return {server for (server,) in self.db.rows(query, arm=self.arm)}
 
     @cached_property

@@ -68,7 +68,7 @@ def test_warnings_are_repeated_and_a_new_reader_or_a_forgotten_run_is_heeded(rea
     with monkeypatch.context() as patched:
         patched.setattr(projection, "SHARED_REVISION", projection.SHARED_REVISION + 1)
         assert reads("ingest", "out") == 2
-    rejudge("store", "forget", "out/b", status=0)
+    rejudge("store", "forget", *sql("SELECT run_id FROM runs WHERE case_id = 'b'")[0], status=0)
     reads("ingest", "out")
     assert "forgotten" in reads.last.err
 

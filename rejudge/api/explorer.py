@@ -15,7 +15,7 @@ from rejudge.judges.applying import Applied, recall_suite
 from rejudge.judges.standing import Rivals, keep_standing
 from rejudge.metrics import grids, run_list, run_view, trends
 from rejudge.metrics.calibration import Agreement, calibrate
-from rejudge.metrics.counting import Only
+from rejudge.metrics.counting import Only, keep_as_counted
 from rejudge.metrics.coverage import Among, Covered, Survey
 from rejudge.metrics.evidence import Evidence, evidence_of
 from rejudge.metrics.experiments import Chosen, newest_first
@@ -70,7 +70,7 @@ class Explorer:
         self._rivals = Rivals(self.suite.defaults.baseline if self.suite else None)
         if self._applied:
             keep_standing(db, self._applied, self._rivals)
-            run_list.keep_as_counted(db, self._rivals.baseline)
+            keep_as_counted(db, self._rivals.baseline)
         run_list.keep_listed(db, suite is not None, "as_counted")
         self._blobs = BlobReader(folder, db.segments("blobs"))
         self._find = lru_cache(maxsize=6 * trends.MOST_EXPERIMENTS)(self._find_anew)

@@ -1,16 +1,18 @@
 """Which runs and verdicts of an experiment count, and as what: the tables `reported`, `absent_runs` and `counted`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from rejudge.judges.definition import ASKS_MODEL
+from rejudge.judges.standing import BASELINE_NAMES
 from rejudge.schemas.tables import INT, TEXT, table_of
 from rejudge.store.database import Database
 
 _ABSENT = table_of(case_id=TEXT, arm=TEXT, trial=INT)
+_TAMPERED = """if(contains(record, '"tampered"'), record ->> '$.tampered[0]', NULL) AS tampered"""
 
 
 class Only(Struct, frozen=True):
@@ -36,13 +38,21 @@ def keep_reported(db: Database, experiment_id: str, only: Only) -> None:
         "reported",
         f"""SELECT run_id, case_id, arm, trial, attempt, outcome, failure_code, stop_reason, model, damage, reading_id,
             format, cost_usd, cost_estimated, tokens, duration_ms, turns, batch_size, task_hash, category,
-            contains(record, '"reached_outside"') AS reached_outside,
-            if(contains(record, '"tampered"'), record ->> '$.tampered[0]', NULL) AS tampered,
+            contains(record, '"reached_outside"') AS reached_outside, {_TAMPERED},
             attempt = max(attempt) OVER (PARTITION BY case_id, arm, trial) AS is_last
         FROM suite_members JOIN tied USING (run_id) WHERE {" AND ".join(["experiment_id = $id", *conditions])}""",
         id=experiment_id,
         **wanted,
     )
+
+
+def reported_arms(db: Database) -> set[str]:
+    return {arm for (arm,) in db.rows("SELECT DISTINCT arm FROM reported")}
+
+
+def baseline_among(arms: Collection[str], asked: str | None) -> str | None:
+    """The baseline is there to be compared with, so it is not gated. An only arm always is."""
+    return next((name for name in ([asked] if asked else BASELINE_NAMES) if name in arms and len(arms) > 1), None)
 
 
 def planned_but_absent(db: Database, experiment_id: str) -> list[dict[str, Any]]:
@@ -101,6 +111,18 @@ def keep_counted(db: Database, baseline: str | None, no_llm: bool) -> None:
         no_llm=no_llm,
         unasked=[*ASKS_MODEL, "reward"],
     )
+
+
+def keep_as_counted(db: Database, baseline: str | None) -> None:
+    """The table `as_counted`: the `standing` verdicts of all experiments and attempts, as a report counts them."""
+    db.keep(
+        "reported",
+        f"""SELECT DISTINCT ON (run_id) run_id, case_id, task_hash, arm, trial, outcome, stop_reason, batch_size,
+            {_TAMPERED}, true AS is_last FROM suite_members JOIN tied USING (run_id)""",
+    )
+    keep_absent(db, [])
+    keep_counted(db, baseline_among(reported_arms(db), baseline), no_llm=False)
+    db.keep("as_counted", "SELECT run_id, judge, status, if(status <> own_status, reason, NULL) AS void FROM counted")
 
 
 def keep_run_scores(db: Database, name: str = "run_scores", verdicts: str = "counted") -> None:

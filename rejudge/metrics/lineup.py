@@ -48,12 +48,11 @@ def count_experiment(
     targets = target_rows(db, chosen.experiment_id) if suite.dual_gate else []
     if suite.dual_gate and (stated := keep_planned(db, chosen.experiment_id)) is not None:
         absent = [] if replace(only, runs=None).narrows else stated
-    arms = sorted({*(arm for (arm,) in db.rows("SELECT DISTINCT arm FROM reported")), *(one["arm"] for one in absent)})
+    arms = sorted({*counting.reported_arms(db), *(one["arm"] for one in absent)})
     arms = arms or ["default"]
     if asked not in (None, suite.defaults.baseline, *arms) and not (is_rival or only.narrows):
         raise RejudgeError(f"There is no arm '{asked}' in this experiment. {suggest(asked or '', arms)}")
-    # The baseline is there to be compared with, so it is not gated. An only arm always is.
-    baseline = next((name for name in ([asked] if asked else BASELINE_NAMES) if name in arms and len(arms) > 1), None)
+    baseline = counting.baseline_among(arms, asked)
     # Beside an older version of a skill and no skill at all, only the candidate is gated.
     candidates = [arm for arm in arms if arm != baseline and arm not in BASELINE_NAMES]
     gated_arms = candidates or [arm for arm in arms if arm != baseline]
@@ -71,7 +70,7 @@ def count_experiment(
 def gaps_of(db: Database, counted: Counted, chosen: Chosen, asked: str | None) -> Gaps:
     arms = counted.arms
     failed = "SELECT arm, count(*) FROM reported WHERE is_last AND outcome = 'operational_failure' GROUP BY arm"
-    ran = {arm for (arm,) in db.rows("SELECT DISTINCT arm FROM reported")}
+    ran = counting.reported_arms(db)
     return Gaps(
         {arm: sum(one["arm"] == arm for one in counted.absent) for arm in arms},
         dict(db.rows(failed)),

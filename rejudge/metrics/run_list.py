@@ -3,8 +3,6 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from rejudge.judges.standing import BASELINE_NAMES
-from rejudge.metrics.counting import keep_absent, keep_counted
 from rejudge.metrics.search import SUBJECT, with_excerpts
 from rejudge.store.database import Database
 
@@ -40,21 +38,6 @@ def suites_of(db: Database) -> list[str]:
         GROUP BY suite ORDER BY max(recorded_at) DESC"""
     )
     return [suite for (suite,) in rows]
-
-
-def keep_as_counted(db: Database, baseline: str | None) -> None:
-    """The table `as_counted`: the `standing` verdicts of all experiments and attempts, as a report counts them."""
-    db.keep(
-        "reported",
-        """SELECT DISTINCT ON (run_id) run_id, case_id, task_hash, arm, trial, outcome, stop_reason, batch_size,
-            if(contains(record, '"tampered"'), record ->> '$.tampered[0]', NULL) AS tampered, true AS is_last
-        FROM suite_members JOIN tied USING (run_id)""",
-    )
-    arms = {arm for (arm,) in db.rows("SELECT DISTINCT arm FROM reported")}
-    names = [baseline] if baseline else BASELINE_NAMES
-    keep_absent(db, [])
-    keep_counted(db, next((name for name in names if name in arms and len(arms) > 1), None), no_llm=False)
-    db.keep("as_counted", "SELECT run_id, judge, status, if(status <> own_status, reason, NULL) AS void FROM counted")
 
 
 def caveats(db: Database, run_id: str) -> dict[str, str]:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from rejudge.schemas.verdict import dialect_of
+
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
@@ -88,11 +90,8 @@ def _json_in(text: str) -> Any:
 
 @lru_cache(maxsize=256)
 def _validator(schema_text: str) -> "Validator":
-    from jsonschema.validators import Draft202012Validator, validator_for
     from referencing import Registry
 
     schema = json.loads(schema_text)
-    named = isinstance(schema.get("$schema"), str)
-    dialect = validator_for(schema, default=Draft202012Validator) if named else Draft202012Validator
     # The default registry downloads remote references; an empty one cannot.
-    return dialect(schema, registry=Registry())
+    return dialect_of(schema)(schema, registry=Registry())

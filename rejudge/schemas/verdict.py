@@ -1,10 +1,13 @@
 """What a judge says of one run, before the suite's default and range are applied."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
 from rejudge.schemas.tables import BOOL, FLOAT, INT, TEXT, table_of
+
+if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
 
 STATUSES = ("pass", "fail", "scored", "skipped", "missing", "error")
 MAX_REASON_CHARACTERS = 10_000
@@ -29,6 +32,14 @@ class Answer(NamedTuple):
 
 def broken(reason: str) -> Answer:
     return Answer("error", reason=reason)
+
+
+def dialect_of(schema: dict[str, Any]) -> "type[Validator]":
+    """The validator class for the JSON Schema of a structured verdict or a rubric's reply."""
+    from jsonschema.validators import Draft202012Validator, validator_for
+
+    named = isinstance(schema.get("$schema"), str)
+    return validator_for(schema, default=Draft202012Validator) if named else Draft202012Validator
 
 
 ANSWERS = table_of(

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from rejudge.errors import RejudgeError, nearest, suggest
+from rejudge.schemas.verdict import dialect_of
 from rejudge.wording import some
 
 _MOST_STEPS = 8
@@ -30,10 +31,8 @@ class Fields:
 
     def __init__(self, schema: dict[str, Any], name: str) -> None:
         from jsonschema import SchemaError
-        from jsonschema.validators import Draft202012Validator, validator_for
 
-        named = isinstance(schema.get("$schema"), str)
-        self._validator = validator_for(schema, default=Draft202012Validator) if named else Draft202012Validator
+        self._validator = dialect_of(schema)
         try:
             self._validator.check_schema(schema)
         except SchemaError as error:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -20,6 +21,18 @@ _STRAYS = {
     r"^```": "Remove the code fence",
     "\xa0": "Replace the no-break space with a plain one",
 }
+
+
+def shown(path: Path) -> str:
+    here = Path.cwd().resolve()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def read_text(file: Path) -> str:
+    try:
+        return file.read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise RejudgeError(f"{shown(file)}:1: it cannot be read as UTF-8 text ({error}).") from None
 
 
 def split_frontmatter(markdown: str) -> tuple[str, str]:

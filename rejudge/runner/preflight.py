@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rejudge.agents.interface import Server
 from rejudge.agents.mocks import files as mock_files
 from rejudge.agents.mocks import recordings
-from rejudge.agents.mocks.files import MockServer, replay_folder, shown
+from rejudge.agents.mocks.files import MockServer, replay_folder
 from rejudge.errors import RejudgeError, nearest
 from rejudge.judges.definition import ReadyJudge
 from rejudge.llm import resolve_model
@@ -21,6 +21,7 @@ from rejudge.schemas.suite import Judge, Suite
 from rejudge.suites.plugin_eval.traps import NEVER_PASSES
 from rejudge.suites.repository import text_of
 from rejudge.wording import count, some
+from rejudge.yaml_file import shown
 
 _PLACEHOLDER = re.compile(r"(?<![\w`])TODO_[A-Z][A-Z0-9_]*\b")
 

@@ -16,7 +16,7 @@ from rejudge.digests import digest_of, id_of
 from rejudge.errors import RejudgeError
 from rejudge.schemas.suite import Model
 from rejudge.suites.problems import Problems
-from rejudge.yaml_file import YamlFile, split_frontmatter
+from rejudge.yaml_file import YamlFile, read_text, shown, split_frontmatter
 
 TOOLS_FILE = "_tools.json"
 _SHARED_FILE = "_server.md"
@@ -117,20 +117,8 @@ def replay_folder(of_server: Path) -> Path:
     return of_server.parent / ".replay" / of_server.name
 
 
-def shown(path: Path) -> str:
-    here = Path.cwd().resolve()
-    return str(path.relative_to(here) if path.is_relative_to(here) else path)
-
-
-def _text(file: Path) -> str:
-    try:
-        return file.read_text("utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise RejudgeError(f"{shown(file)}:1: it cannot be read as UTF-8 text ({error}).") from None
-
-
 def _read(file: Path, folders: Sequence[Path], warnings: list[str]) -> dict[str, Mock]:
-    head, body = split_frontmatter(_text(file))
+    head, body = split_frontmatter(read_text(file))
     source = YamlFile(head, shown(file))
     problems = Problems(source)
     block = source.value or {}
@@ -180,7 +168,7 @@ def _read(file: Path, folders: Sequence[Path], warnings: list[str]) -> dict[str,
 
 def _listed(file: Path) -> dict[str, Described]:
     try:
-        tools = msgspec.json.decode(_text(file), type=_Listing).tools
+        tools = msgspec.json.decode(read_text(file), type=_Listing).tools
     except msgspec.DecodeError as error:
         shape = '{"tools": [{"name", "description", "inputSchema"}]}'
         raise RejudgeError(f"{shown(file)}: {error}. It should be {shape}.") from None

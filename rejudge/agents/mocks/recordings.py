@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 
 from rejudge.agents.mocks.calls import Answer, Call, Verdict
-from rejudge.agents.mocks.files import MockServer, replay_folder, shown
+from rejudge.agents.mocks.files import MockServer, replay_folder
 from rejudge.digests import id_of
 from rejudge.errors import RejudgeError
 from rejudge.masking import masked
+from rejudge.yaml_file import shown
 
 _FOREIGN = re.compile(r".*-[0-9a-f]{64}\.json")
 

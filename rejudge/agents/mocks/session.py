@@ -12,10 +12,11 @@ import msgspec
 from rejudge.agents.interface import Server, Stop
 from rejudge.agents.mocks import fixed, playing, recordings
 from rejudge.agents.mocks.calls import LOG_NAME, Answer, Call
-from rejudge.agents.mocks.files import MockServer, load, shown
+from rejudge.agents.mocks.files import MockServer, load
 from rejudge.errors import RejudgeError
 from rejudge.llm import Client, resolve_model
 from rejudge.wording import some
+from rejudge.yaml_file import shown
 
 MODEL_CALLS_PER_TURN = 4
 _USUAL_TURNS = 50

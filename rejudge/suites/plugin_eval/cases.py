@@ -17,7 +17,7 @@ from rejudge.suites.plugin_eval import traps
 from rejudge.suites.plugin_eval.definitions import COMMON_KEYS, KEYS_OF_TYPE, REQUIRED_KEYS, EvalCase, Grader
 from rejudge.suites.plugin_eval.folders import CASE_FILES, Plugin, case_folders
 from rejudge.suites.problems import Problems
-from rejudge.yaml_file import Place, YamlFile, split_frontmatter
+from rejudge.yaml_file import Place, YamlFile, read_text, shown, split_frontmatter
 
 _TEXT_KEYS = ("name", "pattern", "input_match", "path")
 
@@ -123,15 +123,10 @@ class _CaseReader:
         return (self.folder / name).read_text("utf-8-sig", "replace") if os.path.isfile(self.folder / name) else None
 
     def _file(self, file: Path) -> None:
-        here = Path.cwd().resolve()
-        shown = str(file.relative_to(here) if file.is_relative_to(here) else file)
-        try:
-            head, body = file.read_text("utf-8-sig"), ""
-        except (OSError, UnicodeDecodeError) as error:
-            raise RejudgeError(f"{shown}:1: it cannot be read as UTF-8 text ({error}).") from None
+        head, body = read_text(file), ""
         if file.suffix == ".md":
             head, body = split_frontmatter(head)
-        source = YamlFile(head, shown)
+        source = YamlFile(head, shown(file))
         self.files.append(problems := Problems(source))
         keys = {} if source.value is None else _as_written(source.value, yaml.load(head, yaml.CBaseLoader))
         if not isinstance(keys, dict):

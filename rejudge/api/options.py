@@ -5,14 +5,12 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from pydantic import ValidationError
-
 from rejudge.errors import RejudgeError
 from rejudge.judges.standing import Rivals
 from rejudge.llm import Settings
 from rejudge.metrics.counting import Only
 from rejudge.metrics.intervals import CONFIDENCE
-from rejudge.schemas.suite import Defaults, Suite
+from rejudge.schemas.suite import Defaults, Suite, options_as
 
 if TYPE_CHECKING:
     from rejudge.metrics.lineup import ReportOptions
@@ -61,11 +59,7 @@ def settled(suite: Suite | None, given: Mapping[str, Any], known: Any) -> dict[s
     stated = {name: value for name, value in given.items() if value is not None}
     if isinstance(stated.get("confidence"), bool):
         stated["confidence"] = CONFIDENCE if stated["confidence"] else None
-    try:
-        Defaults.model_validate(stated)
-    except ValidationError as error:
-        [fault, *_] = error.errors()
-        raise RejudgeError(f"--{str(fault['loc'][0]).replace('_', '-')}: {fault['msg']}.") from None
+    options_as(Defaults, stated)
     return dict.fromkeys(Scoring.__optional_keys__) | (suite.defaults.model_dump() if suite else {}) | stated
 
 

@@ -16,7 +16,7 @@ from rejudge.errors import RejudgeError
 from rejudge.judges.applying import apply_suite
 from rejudge.llm import Client
 from rejudge.metrics.experiments import choose_experiment, choose_rival
-from rejudge.schemas.suite import Suite
+from rejudge.schemas.suite import Suite, options_as
 from rejudge.store.database import Database
 from rejudge.suites.execution_keys import ONLY_IN_RUN
 from rejudge.wording import count
@@ -156,7 +156,7 @@ class Running(Core):
 
 
 def _settled(path: PathLike, given: Mapping[str, Any]) -> tuple[Suite, "Request", dict[str, Any]]:
-    from rejudge.runner.request import request_of
+    from rejudge.runner.request import Request
     from rejudge.runner.rubric import narrowed
 
     suite = load(path, given.get("judge_model"))
@@ -165,5 +165,5 @@ def _settled(path: PathLike, given: Mapping[str, Any]) -> tuple[Suite, "Request"
     options = settled(suite, {name: value for name, value in given.items() if name not in own}, Scoring)
     if options["engine"] == "ray":
         raise RejudgeError("`run` works on this machine. Only ingest, judge, score and rebuild take an engine.")
-    request = request_of(options | own)
+    request = options_as(Request, options | own)
     return suite if suite.task is None else narrowed(suite, request), request, options

@@ -8,16 +8,12 @@ import click
 import rejudge
 from rejudge.cli import options
 
-
-def _asking(command: options.Command) -> options.Command:
-    for option in (
-        options.store,
-        click.option("--max-cost", type=float, metavar="USD", help="Start no model call that could spend more."),
-        click.option("--no-llm", is_flag=True, help="Ask no model, even if a key is set."),
-        click.option("--model", metavar="NAME", help="The model to ask. Default: the one that judges."),
-    ):
-        command = option(command)
-    return command
+_asking = options.together(
+    click.option("--model", metavar="NAME", help="The model to ask. Default: the one that judges."),
+    click.option("--no-llm", is_flag=True, help="Ask no model, even if a key is set."),
+    options.max_cost,
+    options.store,
+)
 
 
 @click.command()

@@ -1,12 +1,10 @@
 """What the caller of `run` asked for."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field
 
-from rejudge.errors import RejudgeError
 from rejudge.schemas.suite import Model
 
 _ONE_OR_MANY = BeforeValidator(lambda given: [given] if isinstance(given, str | Path) else given)
@@ -41,11 +39,3 @@ class Request(Model):
     branch: str | None = None
     hide: Places = ()
     """More files that no workspace may hold, such as the last report."""
-
-
-def request_of(options: Mapping[str, Any]) -> Request:
-    try:
-        return Request.model_validate({name: value for name, value in options.items() if value is not None})
-    except ValidationError as error:
-        [fault, *_] = error.errors()
-        raise RejudgeError(f"--{str(fault['loc'][0]).replace('_', '-')}: {fault['msg']}.") from None

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from msgspec import Struct, field
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from rejudge.errors import RejudgeError
 from rejudge.schemas.capture import Capture, ToolRead
 
 if TYPE_CHECKING:
@@ -22,12 +23,27 @@ def _not_true_or_false(value: Any) -> Any:
 Number = Annotated[float, BeforeValidator(_not_true_or_false), Field(allow_inf_nan=False)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Kind = Literal["builtin", "sql", "check", "module", "command", "agent", "prompt", "pairwise", "reward"]
+Shape = TypeVar("Shape", bound=BaseModel)
 MANY_CASES = 500
 """From so many, reading their files is worth doing beside other work."""
 
 
 class Model(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True, validate_by_name=True)
+
+
+def without_empty(block: Any) -> Any:
+    """A key or an option with no value counts as absent."""
+    return {key: value for key, value in block.items() if value is not None} if isinstance(block, dict) else block
+
+
+def options_as(shape: type[Shape], given: Mapping[str, Any]) -> Shape:
+    """A fault is named as the command line spells its option."""
+    try:
+        return shape.model_validate(without_empty(dict(given)))
+    except ValidationError as error:
+        [fault, *_] = error.errors()
+        raise RejudgeError(f"--{str(fault['loc'][0]).replace('_', '-')}: {fault['msg']}.") from None
 
 
 class Reward(Model):

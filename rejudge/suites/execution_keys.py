@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, model_validator
 
-from rejudge.schemas.suite import Model, Number
+from rejudge.schemas.suite import Model, Number, without_empty
 
 Phase = Literal[
     "before_all",
@@ -30,7 +30,7 @@ class Block(Model):
     @model_validator(mode="before")
     @classmethod
     def _without_empty_keys(cls, block: Any) -> Any:
-        return {key: value for key, value in block.items() if value is not None} if isinstance(block, dict) else block
+        return without_empty(block)
 
 
 class PathRule(Block):

@@ -1,16 +1,13 @@
 """Collecting what is wrong with a suite file, each with its line, so that one run reports it all."""
 
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from rejudge.errors import RejudgeError, nearest
-from rejudge.schemas.suite import Judge
+from rejudge.schemas.suite import Judge, Shape, without_empty
 from rejudge.yaml_file import Place, YamlFile
-
-Shape = TypeVar("Shape", bound=BaseModel)
-
 
 JudgeCheck = Callable[[Judge], Iterable[tuple[Place, str, int | None]]]
 """Gives each fault's place in the judge's definition, its message, and its line within a block of code."""
@@ -52,7 +49,7 @@ class Problems:
     def validated(self, place: Place, block: Any, shape: type[Shape]) -> Shape | None:
         """An empty key, such as `arguments:` with nothing after it, counts as absent."""
         try:
-            return shape.model_validate(_without_empty(block))
+            return shape.model_validate(without_empty(block))
         except ValidationError as error:
             for detail in {one["loc"][:1]: one for one in reversed(error.errors())}.values():
                 self.error([*place, *detail["loc"]], _explain(place, detail))
@@ -61,10 +58,6 @@ class Problems:
     def raise_errors(self) -> None:
         if self._errors:
             raise SuiteError(self._errors, self.warnings)
-
-
-def _without_empty(block: Any) -> Any:
-    return {key: value for key, value in block.items() if value is not None} if isinstance(block, dict) else block
 
 
 def _explain(place: Place, detail: Any) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -113,6 +113,13 @@ def _stray(data: bytes | str, line: int) -> str:
     text = data if isinstance(data, str) else data.decode(json.detect_encoding(data), "replace")
     near = "\n".join(text.splitlines()[max(line - 1, 0) : line + 1])
     return next((f" {fix}." for sign, fix in _STRAYS.items() if re.search(sign, near, re.MULTILINE)), "")
+
+
+def value_at(value: Any, keys: Iterable[str]) -> Any:
+    """None where the mappings do not go so far."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def as_json(value: Any, sort_keys: bool = False, indent: int = -1) -> str:

@@ -12,7 +12,7 @@ from rejudge.authoring.skills import Skill, Skills
 from rejudge.errors import RejudgeError
 from rejudge.suites.project import Project
 from rejudge.suites.repository import Repository
-from rejudge.yaml_file import YamlFile
+from rejudge.yaml_file import YamlFile, value_at
 
 _USUAL = re.compile(r"(^|/)(eval(-[^/]+)?\.yaml|evals?/[^/]+\.yaml)$")
 _NEVER = re.compile(r"(^|/)(tests?|fixtures|[\w-]*cases|runs)/|(^|/)rejudge\.yaml$")
@@ -33,10 +33,7 @@ class Config:
         return cls(path.parent.resolve() / path.name, file)
 
     def get(self, *keys: str) -> Any:
-        value = self.file.value
-        for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+        return value_at(self.file.value, keys)
 
     def listed(self, *keys: str) -> list[Any]:
         value = self.get(*keys)

@@ -21,6 +21,7 @@ from rejudge.schemas.measures import (
 )
 from rejudge.suites.agentdocs.names import EXPECTATIONS, REBUILD_STABLE, ROUTES
 from rejudge.wording import count, some
+from rejudge.yaml_file import value_at
 
 _TEXTS = ("source_coverage_gap", "notes")
 _NO_ROUTE = "no route is expected"
@@ -184,10 +185,7 @@ def _summary(fields: Any) -> Build:
     summary = msgspec.convert(fields, _Summary, strict=False)
     build = Build(summary.target)
     for name, path in _PATHS.items():
-        value = fields
-        for key in path:
-            value = value.get(key) if isinstance(value, dict) else None
-        if value is not None:
+        if (value := value_at(fields, path)) is not None:
             _set(build, name, value if isinstance(value, str) else json.dumps(value), ".".join(path))
     _add_coverage(build, summary.source_coverage or _Coverage())
     if (goals := summary.routing.results if summary.routing else None) is not None:

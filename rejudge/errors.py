@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+OUR_FAULT = "This is a fault in rejudge. Please report it."
+
 
 class RejudgeError(Exception):
     """Bad usage or bad input. The message names the place, the cause and what to do next."""

@@ -11,7 +11,7 @@ from rejudge.api.choosing import usual_paths
 from rejudge.api.core import load
 from rejudge.api.results import Report
 from rejudge.cli.console import narrated
-from rejudge.errors import RejudgeError
+from rejudge.errors import OUR_FAULT, RejudgeError
 from rejudge.judges.applying import apply_suite
 from rejudge.masking import inert, masked
 from rejudge.metrics.experiments import newest_first
@@ -31,7 +31,7 @@ def judge(plan: Plan) -> str:
     except (RejudgeError, OSError) as error:
         return _unjudged(plan, "error", str(error))
     except Exception:
-        return _unjudged(plan, "error", f"{traceback.format_exc()}This is a fault in rejudge. Please report it.")
+        return _unjudged(plan, "error", f"{traceback.format_exc()}{OUR_FAULT}")
     print(report)
     for name, format in (("summary.json", "json"), ("junit.xml", "junit")):
         (plan.reports / name).write_text(report.render(format), "utf-8")

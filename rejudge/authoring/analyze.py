@@ -11,9 +11,10 @@ from rejudge.authoring.docs_suite import DocsMode
 from rejudge.authoring.draft import Draft
 from rejudge.authoring.existing import Config
 from rejudge.authoring.memo import Memo, hashes, short_hash
-from rejudge.authoring.rubric_suite import CASES, SCHEMA, RubricMode
+from rejudge.authoring.rubric_suite import RubricMode
 from rejudge.authoring.suite_text import as_json_file, can_add_within, editable_text, rendered, with_additions
 from rejudge.schemas.suite import Judge
+from rejudge.suites.rubric import CASES, SCHEMA
 
 _WITHIN = ("dataset.schema", "models.skill")
 """Keys that are added inside a block of the user's. Neither can change a run that works, or a verdict."""

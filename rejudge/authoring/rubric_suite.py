@@ -14,11 +14,11 @@ from rejudge.authoring.rubric_rules import Rule, broken, mechanical, tried
 from rejudge.authoring.skill_facts import checklist
 from rejudge.authoring.skills import Skill
 from rejudge.errors import RejudgeError
+from rejudge.suites.rubric import CASES, SCHEMA
 from rejudge.wording import count
 from rejudge.yaml_file import as_json
 
 KIND = "rubric-eval"
-CASES, SCHEMA = "cases.json", "rubric.schema.json"
 _MOST_RULES = 25
 _HAS_TEXT: Rule = {"says": "There is a text to review.", "pattern": r"\S", "min": 1}
 _FILLER = r"\b(an?|the|it|its|is|are|be|has|have|of|to|in|on|must|should|shall|that|and|or|with|do|does)\b"

@@ -9,9 +9,9 @@ from typing import Any
 
 from rejudge.authoring.pages import Page
 from rejudge.authoring.skills import Skill
+from rejudge.suites.dataset import CASE_FILES
 from rejudge.yaml_file import parse_yaml
 
-CASE_FILES = ("input.yaml", "annotations.yaml", "answers.yaml")
 _INPUTS = ("input.yaml", "input.yml", "input.json", "input.md", "input.txt")
 _HOMES = re.compile(r"(^|/)([\w-]*cases|fixtures|examples|datasets?|evals?|tests/data)/")
 _MOST_FILES = 40

@@ -13,6 +13,7 @@ import click
 
 import rejudge
 from rejudge.cli import authoring, commands, covering, demo, exploring, ingesting, mocking, running, summarising, upkeep
+from rejudge.errors import OUR_FAULT
 
 BAD_INPUT, INTERRUPTED = 2, 130
 _SECTIONS = {
@@ -58,7 +59,7 @@ class _Commands(click.Group):
         except Exception:
             import traceback
 
-            _fail(f"{traceback.format_exc()}This is a fault in rejudge. Please report it.")
+            _fail(f"{traceback.format_exc()}{OUR_FAULT}")
 
 
 def _fail(message: str) -> NoReturn:

@@ -13,7 +13,7 @@ from rejudge.digests import digest_of
 from rejudge.errors import JudgeError, nearest
 from rejudge.judges.python_source import module_digests
 from rejudge.masking import holds_secret, masked
-from rejudge.supervision import callers_environment
+from rejudge.supervision import SCRIPTS, callers_environment
 from rejudge.yaml_file import as_json
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 REASON_BYTES = 2000
 _SUITE_DIR = re.compile(r"\$\{?REJUDGE_SUITE_DIR\}?\"?/([\w./@+-]+)")
 _WORD = re.compile(r"[^\s;&|()]+")
-_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb")
 _COULD_NOT_START = (126, 127)
 
 
@@ -36,12 +35,12 @@ def resolve(command: str | list[str], folder: Path) -> tuple[str, dict[str, str]
     line = line.replace("'$REJUDGE_SUITE_DIR", '"$REJUDGE_SUITE_DIR"\'')
     for word in reversed(list(_WORD.finditer(line))):
         name = word[0].strip("\"'")
-        is_code = name.endswith(_SCRIPTS) or (word.start() == 0 and "/" in name)
+        is_code = name.endswith(SCRIPTS) or (word.start() == 0 and "/" in name)
         whole = word[0] in (name, f"'{name}'", f'"{name}"')
         if is_code and whole and not os.path.isabs(name) and os.path.isfile(folder / name):
             line = f'{line[: word.start()]}"$REJUDGE_SUITE_DIR"/{name}{line[word.end() :]}'
     named = [folder / name for name in _SUITE_DIR.findall(line.replace("'", ""))]
-    named += [Path(word) for word in re.findall(r"(?<![\w$}\"])/[\w./@+-]+", line) if word.endswith(_SCRIPTS)]
+    named += [Path(word) for word in re.findall(r"(?<![\w$}\"])/[\w./@+-]+", line) if word.endswith(SCRIPTS)]
     files = (file for path in named for file in (path, *path.rglob("*")) if "__pycache__" not in file.parts)
     digests = {}
     for file in filter(Path.is_file, files):
@@ -92,7 +91,7 @@ def _tail(file: IO[bytes]) -> str:
 def _refuse_misspelt_script(line: str, suite_dir: str, run_dir: str) -> None:
     """A script that the agent failed to write is a fail, but one that is nearly the suite's is the suite's fault."""
     for name in _WORD.findall(line):
-        if name.endswith(_SCRIPTS) and "$" not in name and not os.path.exists(os.path.join(run_dir, name)):
+        if name.endswith(SCRIPTS) and "$" not in name and not os.path.exists(os.path.join(run_dir, name)):
             beside = Path(suite_dir, name).parent.glob(f"*{Path(name).suffix}")
             if meant := nearest(Path(name).name, [path.name for path in beside], cutoff=0.85):
                 raise JudgeError(f"there is no {name}. Did you mean '{meant}'?")

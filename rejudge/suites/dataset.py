@@ -15,7 +15,7 @@ from rejudge.schemas.suite import Case, CaseSource
 from rejudge.suites.read_ahead import ReadAhead
 from rejudge.yaml_file import as_json, parse_yaml
 
-_INPUT, _ANNOTATIONS, _ANSWERS = "input.yaml", "annotations.yaml", "answers.yaml"
+CASE_FILES = _INPUT, _ANNOTATIONS, _ANSWERS = "input.yaml", "annotations.yaml", "answers.yaml"
 _PIECE = 1 << 16
 _REVISION = 1
 """Part of each fingerprint. Raise it when the same files would load as a different case."""

@@ -20,12 +20,12 @@ from rejudge.suites.plugin_eval.folders import declared_in
 from rejudge.suites.problems import Problems
 from rejudge.suites.project import Project
 from rejudge.suites.repository import SKILL_FILE, skill_name
+from rejudge.supervision import SCRIPTS
 from rejudge.yaml_file import Place, YamlFile, parse_yaml
 
 _FROM_PROJECT = ("scripts", "skills", ".context", "CLAUDE.md", "AGENTS.md", ".agents", ".claude/CLAUDE.md")
 _FIELDS = {"type": "agent", "max_budget_usd": "max_cost", "mcp_servers": "servers"}
 _FOLDERS = {"plugin_dirs": "plugins", "skill_dirs": "skills", "mocks": "mocks"}
-_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb")
 
 
 class WorkReader:
@@ -199,7 +199,7 @@ class WorkReader:
             self._problems.error(place, f"the command cannot be split into words: {error}.")
             return ()
         for index, word in enumerate(words):
-            if (word.endswith(_SCRIPTS) or (index == 0 and "/" in word)) and (script := self._look_for(word)):
+            if (word.endswith(SCRIPTS) or (index == 0 and "/" in word)) and (script := self._look_for(word)):
                 words[index] = str(script)
         return tuple(words)
 

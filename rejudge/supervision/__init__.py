@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb")
+"""The suffixes by which a word of a command is known to name a script."""
 _SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
 # Git sets these for its hooks. With them, git in any folder would read and write the user's own repository.
 _OF_CHECKOUT = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")

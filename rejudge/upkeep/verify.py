@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from rejudge.errors import StoreError
+from rejudge.errors import OUR_FAULT, StoreError
 from rejudge.llm.records import Records
 from rejudge.progress import progress
 from rejudge.schemas.tables import PROJECTIONS, TABLES
@@ -79,7 +79,7 @@ def _verify(drop_damaged: bool, db: Editor) -> Verified:
             remedy = _REBUILD if table in PROJECTIONS else _INGEST
             problems.append(Problem(f"The table {table} lacks rows", remedy.capitalize(), runs=runs))
     if runs := named_runs(db, _DOUBLED):
-        problems.append(Problem("Runs are stored twice", "This is a fault in rejudge. Please report it.", runs=runs))
+        problems.append(Problem("Runs are stored twice", OUR_FAULT, runs=runs))
     problems += _log_problems(db)
     records = Records(db.folder)
     replies = records.keys()

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rejudge.ingest.access.syntax import MAX_COMMAND
+from rejudge.ingest.access.syntax import MAX_COMMAND, QUOTED_ESCAPE
 from rejudge.ingest.access.tools import TOOLS
 from rejudge.ingest.session import Call
 from rejudge.schemas.common_tools import common_name, patched_paths, path_in, paths_in, unwrapped
@@ -28,7 +28,6 @@ _LISTING = re.compile(r"<type>directory</type>|Here's the files and directories"
 _PROMPT = re.compile(r"^(?:New Terminal Output:|Current Terminal Screen:|\S+@\S+:\S*[#$](?: .*)?)$", re.MULTILINE)
 
 _WORD_PART = re.compile(r"""'([^']*+)'|"((?:[^"\\]++|\\.)*+)"|([\w./=-]++)""", re.DOTALL)
-_QUOTED_ESCAPE = re.compile(r'\\([$`"\\])')
 _BASH = re.compile(r"(?:/[\w/]*/)?(?:ba|z)?sh -l?c ")
 _POWERSHELL = re.compile(r"""\s*(?:"[^"]*|'[^']*|\S*)\b(?:powershell|pwsh)(?:\.exe)?["']?(?: -\w+)*? -(?:Command|c) """)
 _CMDLETS = {
@@ -118,6 +117,6 @@ def _unquoted(word: str) -> str | None:
         return word[1:-1]
     parts, end = [], 0
     while part := _WORD_PART.match(word, end):
-        parts.append(part[1] or part[3] or "".join(_QUOTED_ESCAPE.split(part[2] or "")))
+        parts.append(part[1] or part[3] or "".join(QUOTED_ESCAPE.split(part[2] or "")))
         end = part.end()
     return "".join(parts) if end == len(word) else None

@@ -29,7 +29,7 @@ _STATEMENTS = (
 _PLAIN = re.compile(r"[^\\*?\[{$`'\"<>]*")
 _PLAIN_COMMAND = re.compile(r"[\w./-]++(?: [ \w./=:,@%+~-]*+)?")
 _ESCAPE_OR_GLOB = re.compile(r"\\(.)|[*?\[]", re.DOTALL)
-_QUOTED_ESCAPE = re.compile(r'\\([$`"\\])')
+QUOTED_ESCAPE = re.compile(r'\\([$`"\\])')
 _BRACES = re.compile(r"([^{}$`'\"\\]*)\{([^{}$`'\"\\]*)\}([^{}$`'\"\\]*)")
 _HEREDOC_DELIMITER = re.compile(rb"<<-?\s*+(?:'[^'\n]*+|\"[^\"\n]*+|(?:\\.|\S)*+)", re.DOTALL)
 _local = threading.local()
@@ -118,9 +118,9 @@ class Words:
         if kind == "raw_string":
             return text[1:-1]
         if kind == "string" and "$" not in text and "`" not in text:
-            return _QUOTED_ESCAPE.sub(r"\1", text[1:-1]) if "\\" in text else text[1:-1]
+            return QUOTED_ESCAPE.sub(r"\1", text[1:-1]) if "\\" in text else text[1:-1]
         if kind == "string_content":
-            return _QUOTED_ESCAPE.sub(r"\1", text)
+            return QUOTED_ESCAPE.sub(r"\1", text)
         if kind in ("simple_expansion", "expansion"):
             # Inside quotes, the grammar counts blanks before an expansion as part of it.
             blanks, _, name = text.partition("$")

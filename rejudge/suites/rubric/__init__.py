@@ -14,7 +14,7 @@ from rejudge.suites.rubric.cases import cases_in
 from rejudge.suites.rubric.fields import Fields
 from rejudge.suites.rubric.files import holds_plugin_cases, read_json, source_of
 
-_CASES, _SCHEMA = "cases.json", "rubric.schema.json"
+CASES, SCHEMA = "cases.json", "rubric.schema.json"
 _SKILL_HOMES = ("skills", ".claude/skills", ".agents/skills", ".github/skills", ".")
 
 
@@ -29,18 +29,18 @@ class Task(Struct, frozen=True):
 
 
 def find(path: Path) -> list[Path]:
-    folder = path.parent if path.name in (_CASES, _SCHEMA) else path
-    if (folder / _CASES).is_file():
-        return [folder / _CASES]
+    folder = path.parent if path.name in (CASES, SCHEMA) else path
+    if (folder / CASES).is_file():
+        return [folder / CASES]
     if not path.is_dir() or path.resolve().name != "evals" or holds_plugin_cases(path):
         return []
-    return sorted(path.glob(f"*/{_CASES}"))
+    return sorted(path.glob(f"*/{CASES}"))
 
 
 def load(given: Path, check_judge: JudgeCheck) -> Suite:
-    schema_file = given.with_name(_SCHEMA)
+    schema_file = given.with_name(SCHEMA)
     if not schema_file.is_file():
-        raise RejudgeError(f"{given}: there is no {_SCHEMA} beside it. Add the JSON Schema of the model's reply.")
+        raise RejudgeError(f"{given}: there is no {SCHEMA} beside it. Add the JSON Schema of the model's reply.")
     schema, written = read_json(schema_file), read_json(given)
     cases = cases_in(written, Fields(schema, str(schema_file)), str(given))
     path = given.parent.resolve() / given.name
@@ -51,7 +51,7 @@ def load(given: Path, check_judge: JudgeCheck) -> Suite:
     skill = next((file.read_text("utf-8-sig", "replace") for file in files if file.is_file()), None)
     absent = (
         f"{given}: its skill's SKILL.md was not found. Looked for: {', '.join(map(str, files))}. "
-        f'Put it there, or give its path from {_CASES} as a top-level "skill".'
+        f'Put it there, or give its path from {CASES} as a top-level "skill".'
     )
     judge = Judge(name="expectations", module="rejudge.judges.expectations", function="judge")
     return replace(

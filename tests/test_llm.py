@@ -126,8 +126,10 @@ print(sorted({{"anthropic", "httpx2", "jsonschema", "genai_prices"}} & set(sys.m
         ("gpt-5", {"EVAL_MODEL": "b", "EVAL_BASE_URL": "u"}, "gpt-5"),
     ],
 )
-def test_resolving_a_model(wanted, env, model):
-    assert resolve_model(wanted, env) == model
+def test_resolving_a_model(wanted, env, model, monkeypatch):
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    assert resolve_model(wanted) == model
 
 
 @pytest.mark.parametrize("provider", ["anthropic", "openai", "bedrock", "vertex"])

@@ -1,7 +1,6 @@
 """Which model a judge gets, and which provider serves it."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Literal
@@ -25,8 +24,9 @@ class Route:
     """Why no call can be made."""
 
 
-def resolve_model(wanted: str | None, env: Mapping[str, str] = os.environ) -> str:
+def resolve_model(wanted: str | None) -> str:
     """Part of a judge's version, so it never depends on whether a key is set."""
+    env = os.environ
     model = wanted or env.get("EVAL_JUDGE_MODEL") or env.get("EVAL_MODEL") or "sonnet"
     if wanted and _is_claude(wanted) and env.get("EVAL_BASE_URL") and env.get("EVAL_MODEL"):
         model = env["EVAL_MODEL"]

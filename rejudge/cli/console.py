@@ -82,8 +82,7 @@ def _warnings(judged: Judged) -> list[str]:
 
 def _judged_line(judged: Judged) -> str:
     computed = count(judged.new_verdicts, "verdict")
-    cost = f", ${judged.cost_usd:,.4f}" if judged.cost_usd else ""
-    calls = f" {count(judged.model_calls, 'model call')}{cost}." if judged.model_calls else ""
+    calls = f" {judged.cost_said}." if judged.model_calls else ""
     return f"Judged {count(judged.runs, 'run')}: {computed} computed, {judged.reused:,} reused.{calls}"
 
 

@@ -1,6 +1,7 @@
 """Whether a folder is an experiment that the store already has, and which of its runs are which."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -62,6 +63,36 @@ class Match(Struct):
 def base_name(name: str) -> str:
     stem, _, number = name.rpartition("@")
     return stem if stem and number.isdigit() else name
+
+
+class Known:
+    """Experiments, indexed so that a folder is compared only with those that it could be."""
+
+    def __init__(self, experiments: Iterable[Experiment]) -> None:
+        self._by_mark: dict[str | None, dict[str, Experiment]] = defaultdict(dict)
+        self._order: dict[str, int] = {}
+        for experiment in experiments:
+            self.add(experiment, experiment.members.values())
+
+    def add(self, experiment: Experiment, members: Iterable[Member]) -> None:
+        """Again whenever it gains members."""
+        row = experiment.row
+        self._order.setdefault(row["experiment_id"], len(self._order))
+        own = (row["location"], row["identity"], row["name"], base_name(row["name"]))
+        for mark in filter(None, (*own, *_marks(members), *(digest for digest, _ in experiment.superseded))):
+            self._by_mark[mark][row["experiment_id"]] = experiment
+
+    def like(self, found: FoundExperiment, runs: Iterable[Member]) -> list[Experiment]:
+        marks = {found.location, found.identity, found.name if found.named else None, *_marks(runs)}
+        near = {id: one for mark in marks for id, one in self._by_mark.get(mark, {}).items()}
+        return [near[id] for id in sorted(near, key=self._order.__getitem__)]
+
+    def at(self, location: str) -> list[Experiment]:
+        return [one for one in self._by_mark[location].values() if one.row["location"] == location]
+
+
+def _marks(runs: Iterable[Member]) -> Iterator[str | None]:
+    return (mark for run in runs for mark in (run.digest, run.session_id))
 
 
 def best_match(found: FoundExperiment, runs: Sequence[Member], stored: Iterable[Experiment]) -> Match | None:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from rejudge.digests import id_of
 from rejudge.errors import RejudgeError
 from rejudge.ingest.found import File, FoundExperiment, LeftOut, Planned
-from rejudge.ingest.matching import Experiment, Labels, Match, Member, base_name, best_match, holds_all_of
+from rejudge.ingest.matching import Experiment, Known, Labels, Match, Member, base_name, best_match, holds_all_of
 from rejudge.ingest.unchanged import NO_STAMP, stamp_columns
 from rejudge.schemas.tables import TABLES
 from rejudge.store.database import Database
@@ -37,15 +37,16 @@ class Placed(Struct):
 class Placement:
     def __init__(self, db: Database, stored: list[Experiment], names: set[str], source: dict[str, str | None]) -> None:
         self._db = db
-        self._experiments = stored
+        self._known = Known(stored)
         self._names = names
         self._source = {key: value for key, value in source.items() if value}
         # Keyed, because a later folder of the same ingest may revise what an earlier one wrote.
         self._rows: dict[str, dict[Any, dict[str, Any]]] = defaultdict(dict)
 
     def place(self, found: FoundExperiment, runs: list[Member]) -> Placed:
-        match = best_match(found, runs, self._experiments) or Match(self._create(found, runs), [], runs, 0)
+        match = best_match(found, runs, self._known.like(found, runs)) or Match(self._create(found, runs), [], runs, 0)
         experiment = match.experiment
+        self._known.add(experiment, runs)
         placed = Placed(experiment.row["name"], experiment.row["experiment_id"], found.location, len(runs))
         absent = _absent(experiment)
         given, arriving = [], [(run, run.labels) for run in match.new]
@@ -116,9 +117,8 @@ class Placement:
             "plan": [],
             "left_out": [],
         }
-        self._experiments.append(Experiment(row, self._db.snapshot.next_time()))
         self._rows["experiments"][row["experiment_id"]] = row
-        return self._experiments[-1]
+        return Experiment(row, self._db.snapshot.next_time())
 
     def _admit(self, experiment: Experiment, run: Member, labels: Labels) -> str:
         assert run.found is not None
@@ -174,7 +174,7 @@ class Placement:
 
     def _has_successor(self, experiment: Experiment) -> bool:
         own = experiment.row
-        same_place = (other.row for other in self._experiments if other.row["location"] == own["location"])
+        same_place = (other.row for other in self._known.at(own["location"]))
         return any(
             row["placed_at"] > own["placed_at"]
             for row in same_place

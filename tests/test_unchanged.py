@@ -9,6 +9,7 @@ import pytest
 
 from rejudge.ingest import pipeline, projection
 from tests.conftest import rejudge, report, sql, store_files, write
+from tests.test_agentdocs import plan, tie
 from tests.test_identity import SAYS_YES, experiments
 from tests.traces import runs, stream
 
@@ -58,6 +59,24 @@ def test_a_folder_that_is_put_back_is_the_newest_again(reads):
     shutil.move("kept", "out")
     reads("score", "eval.yaml", "out")
     assert report("report", "eval.yaml")["experiment"] == "out"
+
+
+def test_what_a_copy_said_gives_way_to_the_folder_itself(reads):
+    tie(folder="results")
+    plan(folder="results", validations=[{"task": "a", "valid": False}])
+    reads("score", "results", status=1)
+    shutil.copytree("results", "copy", ignore=shutil.ignore_patterns("*manifest*"))
+    reads("ingest", "copy")
+    reads("score", "results", status=1)
+    assert reads("score", "results", status=1) == 0
+
+
+def test_of_experiments_with_the_same_runs_the_last_written_is_picked(reads):
+    reads("ingest", "out", "--experiment", "x")
+    reads("ingest", "out", "--branch", "main")
+    reads("ingest", "out", "--experiment", "out", "--branch", "dev")
+    reads("ingest", "out", "--branch", "main")
+    assert reads.last.out.startswith("out:")
 
 
 def test_warnings_are_repeated_and_a_new_reader_or_a_forgotten_run_is_heeded(reads, monkeypatch):

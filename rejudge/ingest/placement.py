@@ -74,12 +74,11 @@ class Placement:
             placed.only_runs = given
         placed.left_out = found.left_out
         self._describe(experiment, found, absent, whole=not (found.partial or (elsewhere and placed.only_runs)))
-        if self._add_files(experiment, found) or arriving:
+        if added := self._add_files(experiment, found) or bool(arriving):
             self._add_recorded_verdicts(experiment, found)
-        if found.measurements:
-            self._add_measurements(experiment, found)
-        # Only where something is written anyway, since an ingest of nothing new leaves the store as it is.
-        if arriving or placed.experiment_id in self._rows["experiments"]:
+        measured = bool(found.measurements) and self._add_measurements(experiment, found)
+        # Whatever is written may outdate the stamp. An ingest of nothing new leaves the store as it is.
+        if added or measured or placed.experiment_id in self._rows["experiments"]:
             self._stamp(experiment, found, runs, whole=not elsewhere and len(given) == len(runs))
         return placed
 
@@ -203,17 +202,20 @@ class Placement:
         except RejudgeError as error:
             found.notes.append(f"{error} The verdicts that it recorded were not imported.")
 
-    def _add_measurements(self, experiment: Experiment, found: FoundExperiment) -> None:
-        """Those that are new, or that differ from the last of their name."""
+    def _add_measurements(self, experiment: Experiment, found: FoundExperiment) -> bool:
+        """Those that are new, or that differ from the last of their name. Gives whether there are any."""
         id, home = experiment.row["experiment_id"], experiment.row["location"]
         stored = "SELECT run_id, target, name, value, data, reason FROM raw.measurements WHERE experiment_id = $id"
         last = {row[:3]: row[3:] for row in self._db.rows(f"{stored} ORDER BY recorded_at", id=id)}
         run_ids = {None: None} | {member.slot: run_id for run_id, member in experiment.members.items()}
+        new = {}
         for one in (one for one in found.measurements if one.slot in run_ids):
             # What the experiment's own folder says of it needs no place.
             place = {"run_id": run_ids[one.slot], "target": None if one.target == home else one.target}
             if last.get(key := (*place.values(), one.name)) != one[3:]:
-                self._rows["measurements"][id, *key] = one._asdict() | place | {"experiment_id": id}
+                new[id, *key] = one._asdict() | place | {"experiment_id": id}
+        self._rows["measurements"] |= new
+        return bool(new)
 
 
 def _time(timestamp: float) -> datetime:

@@ -51,7 +51,9 @@ def stored_as_listed(db: Database, found: Sequence[FoundExperiment]) -> dict[str
     rows = db.rows(
         """SELECT location, stamp, formats, name, experiment_id, list(run_id) FROM (
             FROM live.experiment_facts e SEMI JOIN places ON key = location
-            QUALIFY placed_at = max(placed_at) OVER (PARTITION BY location))
+            -- Of those that hold the same runs, an ingest picks the one that was last written to.
+            WINDOW place AS (PARTITION BY location)
+            QUALIFY placed_at = max(placed_at) OVER place AND recorded_at = max(recorded_at) OVER place)
         JOIN live.member_facts m USING (experiment_id) WHERE active AND stamp IS NOT NULL AND len(left_out) = 0
         GROUP BY ALL"""
     )

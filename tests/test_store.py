@@ -4,9 +4,11 @@ import stat
 import subprocess
 import sys
 import tempfile
+import time
 from datetime import timedelta
 from pathlib import Path
 
+import duckdb
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -97,6 +99,19 @@ def test_an_interrupted_ingest_takes_back_the_segments_that_it_wrote(monkeypatch
     monkeypatch.setattr(Database, "commit_decided", lambda *_, **__: (_ for _ in ()).throw(KeyboardInterrupt))
     rejudge("ingest", "out", status=130)
     assert [path.name for path in store_files()] == [".gitignore"]
+
+
+def test_an_interrupt_ends_a_query_that_was_about_to_start():
+    def late():
+        time.sleep(0.1)
+        return db.rows("SELECT count(*) FROM range(3000000000) t(i) WHERE hash(i) = 9")
+
+    with Database(Folder.locate()) as db, pytest.raises(KeyboardInterrupt), db.side_by_side() as threads:
+        job = threads.submit(late)
+        while not job.running():
+            time.sleep(0.001)
+        raise KeyboardInterrupt
+    assert isinstance(job.exception(0), duckdb.InterruptException)
 
 
 def test_the_default_place_is_the_git_root_private_and_ignored(monkeypatch):

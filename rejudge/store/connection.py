@@ -4,9 +4,10 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -19,6 +20,17 @@ from rejudge.workers import worker_count
 BOUNDED_FROM_RUNS = 100_000
 """A smaller store needs little memory, but for its very long records, which could not move to the disk."""
 MOST_QUERIES_AT_ONCE = 4
+Made = TypeVar("Made")
+
+
+class _Threads(ThreadPoolExecutor):
+    """Keeps its jobs to wait for, since a thread whose `join` was interrupted may seem to have ended."""
+
+    jobs: tuple[Future[Any], ...] = ()
+
+    def submit(self, job: Callable[..., Made], /, *arguments: Any, **named: Any) -> Future[Made]:
+        self.jobs += (started := super().submit(job, *arguments, **named),)
+        return started
 
 
 class Connection:
@@ -53,14 +65,17 @@ class Connection:
             cursors.append(cursor := self._starting.result().cursor())
             self._in_job.cursor = cursor
 
-        threads = ThreadPoolExecutor(min(MOST_QUERIES_AT_ONCE, worker_count()), initializer=own_cursor)
+        threads = _Threads(min(MOST_QUERIES_AT_ONCE, worker_count()), initializer=own_cursor)
         try:
             yield threads
-            threads.shutdown()
+            wait(threads.jobs)
         except KeyboardInterrupt:
-            threads.shutdown(wait=False, cancel_futures=True)
-            for cursor in cursors:
-                cursor.interrupt()
+            running = {job for job in threads.jobs if not job.cancel()}
+            # Again and again, since an interrupt that comes before a query starts is lost.
+            while running:
+                for cursor in cursors:
+                    cursor.interrupt()
+                running = wait(running, 0.02).not_done
             raise
         finally:
             threads.shutdown()

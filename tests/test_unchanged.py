@@ -79,6 +79,14 @@ def test_of_experiments_with_the_same_runs_the_last_written_is_picked(reads):
     assert reads.last.out.startswith("out:")
 
 
+def test_a_part_given_beside_its_whole_does_not_narrow_the_gate(reads):
+    runs("mixed", a="yes", b="no")
+    reads("ingest", "mixed")
+    write("part/a.jsonl", Path("mixed/a.jsonl").read_text())
+    for paths in (("part", "mixed"), ("mixed", "part"), ("mixed", "mixed/a.jsonl")):
+        reads("score", "eval.yaml", *paths, status=1)
+
+
 def test_warnings_are_repeated_and_a_new_reader_or_a_forgotten_run_is_heeded(reads, monkeypatch):
     write("damaged/a.jsonl", "junk\n" + stream("a"))
     for _ in range(2):

@@ -78,7 +78,7 @@ class Core:
         options = settled(loaded, given, Scoring)
         client = self._client(options)
         with running_on(options["engine"]), Database(self._folder) as db:
-            only_runs = {one.experiment_id: one.only_runs for one in self._gather(db, loaded, paths, client, options)}
+            only_runs = _given_runs(self._gather(db, loaded, paths, client, options))
             applied = require_runs(db, apply_suite(db, loaded, only_runs))
             options["given_experiments"] = list(only_runs)
             judged = self._judge(db, applied, client, options)
@@ -261,6 +261,16 @@ class Core:
             new = stage_labels(db, labels, os.environ.get("USER"))
             db.commit("label")
             return new
+
+
+def _given_runs(placed: Iterable["Placed"]) -> dict[str, list[str] | None]:
+    """By experiment, with None for all. Several paths may give runs of one, and all of those are gated."""
+    given: dict[str, list[str] | None] = {}
+    for one in placed:
+        earlier = given.get(one.experiment_id, [])
+        is_whole = earlier is None or one.only_runs is None
+        given[one.experiment_id] = None if is_whole else sorted({*(earlier or ()), *(one.only_runs or ())})
+    return given
 
 
 def reported(

@@ -280,6 +280,8 @@ class Database:
     def _store_errors(self) -> Iterator[None]:
         try:
             yield
+        except duckdb.InterruptException:
+            raise  # No sign of damage, so Ctrl-C need not wait for every segment to be read.
         except duckdb.OutOfMemoryException as error:
             cause = str(error).partition("\n")[0]
             raise RejudgeError(f"{cause}. Free some, or allow more, as with REJUDGE_MEMORY=8GB.") from None

@@ -16,6 +16,8 @@ from rejudge.cli import authoring, commands, covering, demo, exploring, ingestin
 from rejudge.errors import OUR_FAULT
 
 BAD_INPUT, INTERRUPTED = 2, 130
+GC_THRESHOLDS = (200_000, 20, 50)
+"""A command makes many long-lived objects and few cycles, so the usual frequent collections only cost time."""
 _SECTIONS = {
     "Start": ("demo", "score", "run"),
     "Step by step": ("ingest", "judge", "report"),
@@ -84,8 +86,7 @@ for module in (commands, ingesting, running, mocking, authoring, covering, summa
 
 
 def main() -> None:
-    # A command makes many long-lived objects and few cycles, so the usual frequent collections only cost time.
-    gc.set_threshold(200_000, 20, 50)
+    gc.set_threshold(*GC_THRESHOLDS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -10,7 +10,6 @@ import shutil
 import sys
 import tempfile
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 
 import projects
@@ -88,7 +87,10 @@ class Shapes:
             report = f"report eval.yaml --format {format}"
             reports.append(command(f"report as {format}", project, report))
             reports[-1].beside = command(f"report as {format}, 200 runs", few, report)
-        self._time("20,000 runs beside fewer", [*reports, self._adding(project)])
+        self._time("20,000 runs beside fewer", reports)
+        for cases, folder in (("20,000", project), ("50", self.scratch / "night")):
+            adding = self._adding(project, folder / "eval.yaml")
+            self._time(f"Adding to 20,000 runs, the suite with {cases} cases", [adding])
 
     def tiny(self) -> None:
         project = synthetic(self.scratch / "tiny", 20_000)
@@ -156,17 +158,16 @@ class Shapes:
     def _grown(self, runs: int) -> Path:
         return projects.grown(self.tools, self.scratch / str(runs), runs, self.seed)
 
-    def _adding(self, project: Path) -> Trial:
-        """The new runs bring a suite of their own 50 cases, so that an empty store has no more to do than need be."""
-        seeds, night = count(self.seed + 1), self.scratch / "night"
+    def _adding(self, project: Path, suite: Path) -> Trial:
+        night = self.scratch / "night"
 
         def write_new_runs() -> None:
             emptying(night)()
-            projects.grown(self.tools, night, 50, next(seeds))
+            projects.grown(self.tools, night, 50, self._rng.getrandbits(32))
 
-        empty = command("score 50 new runs, empty store", night, "score eval.yaml", before=write_new_runs)
-        arguments = f"score eval.yaml --store {project / '.rejudge'}"
-        return command("score 50 new runs", night, arguments, before=write_new_runs, beside=empty)
+        arguments = f"score {suite} {night / RUNS} --store"
+        empty = command("empty store", project, f"{arguments} {night / 'store'}", before=write_new_runs)
+        return command("score 50 new runs", project, f"{arguments} .rejudge", before=write_new_runs, beside=empty)
 
     def _time(self, title: str, trials: list[Trial], repeats: int | None = None) -> None:
         every = [self._yardstick, *(one for trial in trials for one in (trial.beside, trial) if one)]

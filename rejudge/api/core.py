@@ -283,8 +283,9 @@ def reported(
 ) -> Report:
     from rejudge.metrics.report import find, find_standing
 
-    # A pass that had nothing to do leaves the table `standing` as the report needs it.
-    finder = find_standing if just_judged and not just_judged.computed and not options["against"] else find
+    # A pass over one experiment that had nothing to do leaves the table `standing` as the report needs it.
+    is_idle = just_judged and not just_judged.computed and not options["force"]
+    finder = find_standing if is_idle and len(applied.experiment_ids) == 1 and not options["against"] else find
     return Report(finder(db, applied, chosen, report_options(options, Only(only_runs))), db.folder)
 
 

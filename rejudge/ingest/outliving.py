@@ -13,6 +13,8 @@ from rejudge.store.database import Database
 
 def recall_kin(db: Database, surveyed: Sequence[Surveyed]) -> None:
     """A subagent whose parent is gone stays part of it, and a session that goes on loses none and copies nothing."""
+    if not any(_has_kin(run) for _, runs in surveyed for run in runs):
+        return
     db.load_keys("places", {experiment.location for experiment, _ in surveyed})
     stored = {
         (row["location"], row["slot"]): row

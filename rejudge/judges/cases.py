@@ -12,6 +12,7 @@ from rejudge.schemas.suite import Case, Suite
 from rejudge.schemas.tables import TABLES, TEXT
 from rejudge.store.blobs import BlobReader
 from rejudge.store.database import Database
+from rejudge.store.segments import stamped
 from rejudge.yaml_file import as_json
 
 
@@ -44,11 +45,18 @@ def stage_cases(db: Database, suite: Suite) -> str:
     if outdated:
         db.load_keys("outdated", outdated)
         retired = "SELECT * REPLACE (false AS current) FROM suite_cases WHERE current AND case_id IN (FROM outdated)"
-        db.stage("cases", db.arrow(retired))
-    if changed or outdated:
-        db.stage("cases", TABLES["cases"].from_dicts(changed))
-        keep_cases(db, suite)
+        _stage(db, db.arrow(retired))
+    _stage(db, TABLES["cases"].from_dicts(changed))
     return id_of(versions)
+
+
+def _stage(db: Database, cases: pa.Table) -> None:
+    """They take their tasks' places in `suite_cases`, which is quicker than reading all cases again."""
+    if cases.num_rows:
+        db.stage("cases", cases)
+        db.load("new_cases", stamped(TABLES["cases"].conform(cases), db.snapshot.next_time()))
+        db.rows("DELETE FROM suite_cases WHERE (case_id, task_hash) IN (SELECT (case_id, task_hash) FROM new_cases)")
+        db.rows("INSERT INTO suite_cases BY NAME FROM new_cases")
 
 
 def cases_are_stored(db: Database, suite: Suite) -> bool:
@@ -126,6 +134,5 @@ def _own_tasks(db: Database, suite: Suite) -> pa.Table:
                 older = Case(input, input_hash, task_hash, today.annotations, today.key_files, digest)
                 unseen.append(_row(suite.id, case_id, older) | {"current": False})
             tasks[run_id] = by_input[case_id, input_hash]
-        db.stage("cases", TABLES["cases"].from_dicts(unseen))
-        keep_cases(db, suite)
+        _stage(db, TABLES["cases"].from_dicts(unseen))
     return pa.table({"run_id": pa.array(list(tasks), TEXT), "task_hash": pa.array(list(tasks.values()), TEXT)})

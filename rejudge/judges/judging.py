@@ -14,7 +14,7 @@ from rejudge.judges.per_run.dispatch import PerRun
 from rejudge.judges.reward import judge_rewards
 from rejudge.judges.settling import Settled, settle, settle_beforehand, unusable
 from rejudge.judges.sql import judge_with_sql
-from rejudge.judges.standing import Rivals, keep_standing
+from rejudge.judges.standing import Rivals, keep_standing, keep_unsettled
 from rejudge.llm import Client
 from rejudge.llm.costs import spending
 from rejudge.progress import progress
@@ -61,7 +61,7 @@ class Judged(Struct):
 def judge_suite(db: Database, applied: Applied, client: Client, options: JudgeOptions) -> Judged:
     if options.force:
         prepare_to_write()
-    keep_standing(db, applied, options.rivals, blank=options.force)
+    wanted = keep_unsettled(db, applied, options.rivals, options.force)
     # A reward follows its run's other verdicts, and one of those may yet be mended.
     db.keep(
         "pending",
@@ -70,7 +70,7 @@ def judge_suite(db: Database, applied: Applied, client: Client, options: JudgeOp
         rewards=[-1, *(judge.slot for judge in applied.judges if judge.engine == "reward")],
     )
     lacking = dict(db.rows("SELECT slot, count(*) FROM pending GROUP BY slot"))
-    [(runs, wanted)] = db.rows("SELECT (SELECT count(*) FROM suite_runs), count(*) FROM standing")
+    [(runs,)] = db.rows("SELECT count(*) FROM suite_runs")
     judges = [judge for judge in applied.judges if judge.slot in lacking]
     with progress("Judging", sum(lacking.values())) as advance:
         answers = Answers(db, applied.suite.id, advance)

@@ -22,42 +22,67 @@ class Rivals(Struct, frozen=True):
     """The ids of the experiments to compare with `against`, if not all."""
 
 
-def keep_standing(
-    db: Database, applied: Applied, rivals: Rivals, experiment_ids: Collection[str] = (), blank: bool = False
-) -> None:
+def keep_standing(db: Database, applied: Applied, rivals: Rivals, experiment_ids: Collection[str] = ()) -> None:
     """A row for each run and each judge of its case, with no status where there is no verdict yet.
 
-    With `experiment_ids`, only for the runs of those. With `blank`, as if there were no verdicts.
+    With `experiment_ids`, only for the runs of those.
     """
-    load_judges(db, applied)
-    _keep_pairs(db, applied, rivals)
+    _prepare(db, applied, rivals)
     db.load_keys("standing_in", experiment_ids)
     narrowed = "run_id IN (SELECT run_id FROM suite_members WHERE experiment_id IN (FROM standing_in))"
-    verdicts = f"({no_rows('verdicts')})" if blank else "raw.verdicts"
+    _keep(db, narrowed if experiment_ids else "true")
+
+
+def keep_unsettled(db: Database, applied: Applied, rivals: Rivals, force: bool) -> int:
+    """The table `standing` for a judging pass. Gives the number of rows that it has when it is whole.
+
+    With `force` it shows no verdict. Of several experiments, it leaves out the runs that surely have all of theirs.
+    """
+    _prepare(db, applied, rivals)
+    if force or len(applied.experiment_ids) == 1:
+        _keep(db, "true", with_verdicts=not force)
+        return int(db.rows("SELECT count(*) FROM standing")[0][0])
+    db.keep(
+        "unsettled",
+        f"""SELECT run_id FROM ({_wanted("true")}) ANTI JOIN raw.verdicts v
+            USING (run_id, judge_version, revision, case_version)
+        UNION SELECT run_id FROM raw.verdicts WHERE status = 'error' UNION SELECT run_id FROM pairs""",
+    )
+    _keep(db, "run_id IN (FROM unsettled)")
+    return int(db.rows(f"SELECT count(*) FROM ({_wanted('true')})")[0][0])
+
+
+def _prepare(db: Database, applied: Applied, rivals: Rivals) -> None:
+    load_judges(db, applied)
+    _keep_pairs(db, applied, rivals)
+
+
+def _wanted(runs: str) -> str:
+    return f"""WITH runs AS (
+        SELECT run_id, case_id, revision, case_version, partner FROM suite_runs LEFT JOIN pairs USING (run_id)
+        WHERE {runs})
+    SELECT run_id, slot, judge, judge_version, revision, case_version, if(engine = 'pairwise', partner, NULL) AS partner
+    FROM (
+        FROM runs CROSS JOIN (FROM suite_judges WHERE cases IS NULL)
+        UNION ALL BY NAME
+        FROM runs JOIN (SELECT *, unnest(cases) AS case_id FROM suite_judges) USING (case_id))"""
+
+
+def _keep(db: Database, runs: str, with_verdicts: bool = True) -> None:
+    verdicts = "raw.verdicts" if with_verdicts else f"({no_rows('verdicts')})"
     db.keep(
         "standing",
-        f"""WITH runs AS (
-            SELECT run_id, case_id, revision, case_version, partner FROM suite_runs LEFT JOIN pairs USING (run_id)
-            WHERE {narrowed if experiment_ids else "true"}
-        ), wanted AS (
-            SELECT run_id, slot, judge, judge_version, revision, case_version,
-                if(engine = 'pairwise', partner, NULL) AS partner
-            FROM (
-                FROM runs CROSS JOIN (FROM suite_judges WHERE cases IS NULL)
-                UNION ALL BY NAME
-                FROM runs JOIN (SELECT *, unnest(cases) AS case_id FROM suite_judges) USING (case_id)))
-        SELECT w.*, status, value, data, reason, evidence, by_case, recorded_at AS judged_at
-        FROM wanted w LEFT JOIN {verdicts} v ON v.run_id = w.run_id
-            AND v.judge_version = w.judge_version AND v.revision = w.revision AND v.case_version = w.case_version
+        f"""SELECT w.*, status, value, data, reason, evidence, by_case, recorded_at AS judged_at
+        FROM ({_wanted(runs)}) w LEFT JOIN {verdicts} v ON v.run_id = w.run_id AND v.judge_version = w.judge_version
+            AND v.revision = w.revision AND v.case_version = w.case_version
             AND (w.partner IS NULL OR w.partner = v.partner)""",
     )
-    if blank or not db.has_rows("verdicts"):
-        return
-    # Picking the latest by its row's number takes a fifth of the time of picking whole rows.
-    db.rows(
-        """DELETE FROM standing WHERE rowid NOT IN (
-            SELECT arg_max(rowid, coalesce(judged_at, 'epoch')) FROM standing GROUP BY run_id, slot)"""
-    )
+    if with_verdicts and db.has_rows("verdicts"):
+        # Picking the latest by its row's number takes a fifth of the time of picking whole rows.
+        db.rows(
+            """DELETE FROM standing WHERE rowid NOT IN (
+                SELECT arg_max(rowid, coalesce(judged_at, 'epoch')) FROM standing GROUP BY run_id, slot)"""
+        )
 
 
 def _keep_pairs(db: Database, applied: Applied, rivals: Rivals) -> None:

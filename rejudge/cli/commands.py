@@ -9,6 +9,12 @@ import rejudge
 from rejudge.cli import options
 
 
+def _start_database() -> None:
+    from rejudge.store.connection import start_early
+
+    start_early()
+
+
 @click.command()
 @click.argument("suite")
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
@@ -25,6 +31,7 @@ def score(suite: str, paths: tuple[str, ...], store: str | None, format: str, ou
     With no PATH, reads the suite's usual runs folder, eval/runs/NAME. Of several experiments it gates the newest.
     Exits with 0 for pass, 1 for fail, 2 for bad input and 3 for inconclusive.
     """
+    _start_database()
     from rejudge.cli import console
 
     if given.pop("dry_run"):
@@ -44,6 +51,7 @@ def score(suite: str, paths: tuple[str, ...], store: str | None, format: str, ou
 @options.store
 def judge(suite: str, store: str | None, try_out: bool, dry_run: bool, format: str, **given: Any) -> None:
     """Give the suite's stored runs the verdicts that they lack."""
+    _start_database()
     from rejudge.cli import console
 
     if dry_run:
@@ -64,6 +72,7 @@ def report(suite: str | None, store: str | None, format: str, output: str | None
 
     With no SUITE, uses the one last applied. Exits as `score` does.
     """
+    _start_database()
     from rejudge.cli import console
 
     result = rejudge.open(store).report(suite, **given)

@@ -33,17 +33,38 @@ class _Threads(ThreadPoolExecutor):
         return started
 
 
+class _Engine:
+    """DuckDB starts while the caller goes on with its imports and files."""
+
+    def __init__(self) -> None:
+        self.spill = os.path.join(tempfile.gettempdir(), f"rejudge-{new_token()}")
+        self.thread = ThreadPoolExecutor(1)
+        self.opening = self.thread.submit(self._open)
+
+    def _open(self) -> duckdb.DuckDBPyConnection:
+        config: dict[str, Any] = {"autoload_known_extensions": False, "python_enable_replacements": False}
+        connection = duckdb.connect(config=config | {"temp_directory": f"{self.spill}/tables"})
+        return connection.execute("SET GLOBAL parquet_metadata_cache = true; SET enable_progress_bar = false")
+
+
+_spare: list[_Engine] = []
+
+
+def start_early() -> None:
+    """For a program that is about to open a store, and has more to import first."""
+    _spare[:] = _spare or [_Engine()]
+
+
 class Connection:
     def __init__(self, folder: Folder) -> None:
-        self._spill = os.path.join(tempfile.gettempdir(), f"rejudge-{new_token()}")
+        engine = _spare.pop() if _spare else _Engine()
+        self._spill = engine.spill
         self._bounded = False
         self._loaded: dict[str, pa.Table] = {}
         self._registered: dict[tuple[duckdb.DuckDBPyConnection, str], pa.Table] = {}
         self._in_job = threading.local()
-        # DuckDB starts while the caller goes on with its imports and files.
-        starter = ThreadPoolExecutor(1)
-        self._starting = starter.submit(self._start, folder)
-        starter.shutdown(wait=False)
+        self._starting = engine.thread.submit(lambda: _confined(engine.opening.result(), folder))
+        engine.thread.shutdown(wait=False)
 
     def load(self, name: str, rows: pa.Table) -> None:
         self._loaded[name] = rows
@@ -102,17 +123,9 @@ class Connection:
         finally:
             shutil.rmtree(self._spill, ignore_errors=True)
 
-    def _start(self, folder: Folder) -> duckdb.DuckDBPyConnection:
-        connection = duckdb.connect(
-            config={
-                "autoload_known_extensions": False,
-                "python_enable_replacements": False,
-                "temp_directory": f"{self._spill}/tables",
-            }
-        )
-        folder.attach(connection)
-        connection.execute(
-            "SET GLOBAL parquet_metadata_cache = true; SET enable_progress_bar = false;"
-            "SET enable_external_access = false; SET allowed_configs = ['memory_limit']; SET lock_configuration = true"
-        )
-        return connection
+
+def _confined(connection: duckdb.DuckDBPyConnection, folder: Folder) -> duckdb.DuckDBPyConnection:
+    folder.attach(connection)
+    return connection.execute(
+        "SET enable_external_access = false; SET allowed_configs = ['memory_limit']; SET lock_configuration = true"
+    )

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,7 +31,7 @@ from rejudge.judges.faults import faults_of
 from rejudge.judges.judging import Judged, JudgeOptions, judge_suite
 from rejudge.judges.labels import Label, read_labels, stage_labels
 from rejudge.judges.model.asking import Forecast
-from rejudge.judges.standing import Rivals, keep_standing
+from rejudge.judges.standing import Rivals, keep_standing, keeps_all
 from rejudge.llm import Client
 from rejudge.metrics.counting import Only
 from rejudge.metrics.experiments import Chosen, choose_experiment, choose_rival
@@ -101,12 +100,11 @@ class Core:
 
         With `try_out`, nothing is recorded, and the result's `flips` are the verdicts that would change.
         """
-        with Database(self._folder) as db, ExitStack() as engine:  # DuckDB starts while the suite is loaded.
-            from rejudge.ingest.batches import reproject_outdated
+        from rejudge.ingest.batches import reproject_outdated
 
-            loaded = load(suite, given.get("judge_model"))
-            options = settled(loaded, given, Judging)
-            engine.enter_context(running_on(options["engine"]))
+        loaded = load(suite, given.get("judge_model"))
+        options = settled(loaded, given, Judging)
+        with running_on(options["engine"]), Database(self._folder) as db:
             db.rehearsing = try_out
             if try_out:
                 keep_earlier(db, identified(db, loaded).id)
@@ -283,9 +281,9 @@ def reported(
 ) -> Report:
     from rejudge.metrics.report import find, find_standing
 
-    # A pass over one experiment that had nothing to do leaves the table `standing` as the report needs it.
-    is_idle = just_judged and not just_judged.computed and not options["force"]
-    finder = find_standing if is_idle and len(applied.experiment_ids) == 1 and not options["against"] else find
+    # A pass that had nothing to do may leave the table `standing` as the report needs it.
+    is_idle = just_judged and not just_judged.computed
+    finder = find_standing if is_idle and keeps_all(applied, options["force"]) and not options["against"] else find
     return Report(finder(db, applied, chosen, report_options(options, Only(only_runs))), db.folder)
 
 

@@ -1,7 +1,7 @@
 """Whether a folder is an experiment that the store already has, and which of its runs are which."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -79,11 +79,11 @@ class Known:
         row = experiment.row
         self._order.setdefault(row["experiment_id"], len(self._order))
         own = (row["location"], row["identity"], row["name"], base_name(row["name"]))
-        for mark in filter(None, (*own, *_marks(members), *(digest for digest, _ in experiment.superseded))):
+        for mark in filter(None, (*own, *marks_of(members), *(digest for digest, _ in experiment.superseded))):
             self._by_mark[mark][row["experiment_id"]] = experiment
 
     def like(self, found: FoundExperiment, runs: Iterable[Member]) -> list[Experiment]:
-        marks = {found.location, found.identity, found.name if found.named else None, *_marks(runs)}
+        marks = {found.location, found.identity, found.name if found.named else None, *marks_of(runs)}
         near = {id: one for mark in marks for id, one in self._by_mark.get(mark, {}).items()}
         return [near[id] for id in sorted(near, key=self._order.__getitem__)]
 
@@ -91,8 +91,9 @@ class Known:
         return [one for one in self._by_mark[location].values() if one.row["location"] == location]
 
 
-def _marks(runs: Iterable[Member]) -> Iterator[str | None]:
-    return (mark for run in runs for mark in (run.digest, run.session_id))
+def marks_of(runs: Iterable[Member]) -> set[str]:
+    """Two runs of one execution share at least one."""
+    return {mark for run in runs for mark in (run.digest, run.session_id) if mark}
 
 
 def best_match(found: FoundExperiment, runs: Sequence[Member], stored: Iterable[Experiment]) -> Match | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from rejudge.digests import id_of
 from rejudge.ingest.found import DEFAULT_ARM, FoundExperiment, LeftOut
-from rejudge.ingest.matching import Experiment, Labels, Member, base_name
+from rejudge.ingest.matching import Experiment, Labels, Member, base_name, marks_of
 from rejudge.ingest.prices import estimated_cost
 from rejudge.ingest.readers import reader_named
 from rejudge.ingest.survey import SurveyedRun
@@ -85,7 +85,7 @@ def stored_experiments(
         return [], set()
     every = db.rows("SELECT experiment_id, name, location, identity FROM live.experiment_facts")
     places, names = {one.location for one in found}, {one.name for one in found if one.named}
-    db.load_keys("found_marks", {mark for run in runs for mark in (run.digest, run.session_id) if mark})
+    db.load_keys("found_marks", marks_of(runs))
     sharing = db.rows(
         """SELECT DISTINCT experiment_id FROM raw.members m JOIN raw.runs f USING (run_id)
         WHERE source_digest IN (FROM found_marks)

@@ -135,8 +135,7 @@ class _Intake(Struct):
             experiment.identity = id_of(experiment.name, [(run.found.slot, run.trace.trace_id) for run in made])
             experiment.named, experiment.location = False, str(self.options.made_for)
         readings = _store(self.db, self.pool, surveyed, self.forgotten)
-        readable = [run for _, runs in surveyed for run in runs]
-        if last_chance and not readable:
+        if last_chance and not any(runs for _, runs in surveyed):
             # To `score`, no runs would mean the suite's earlier ones.
             if self.options.experiment_may_select or self.options.made_for:
                 raise RejudgeError(f"Every run in {some(map(str, self.paths))} has been forgotten.")
@@ -145,10 +144,11 @@ class _Intake(Struct):
         _require_runs(self.paths, found, not last_chance or any(runs for _, runs in members))
         self.result.warnings += [f"{_named(one, left)}, so it was left out." for one in found for left in one.left_out]
         for experiment, runs in surveyed:
-            if self.forgotten.runs or _damage_warnings(runs, readings):
+            self.remarks += (damage := _damage_warnings(runs, readings))
+            if self.forgotten.runs or damage:
                 experiment.listing = None
         self._place(found, members)
-        self.remarks += [*_damage_warnings(readable, readings), *(note for one in found for note in one.notes)]
+        self.remarks += (note for one in found for note in one.notes)
 
     def finish(self) -> Ingested:
         for placed in self.result.experiments:

@@ -39,7 +39,7 @@ def keep_unsettled(db: Database, applied: Applied, rivals: Rivals, force: bool) 
     With `force` it shows no verdict. Of several experiments, it leaves out the runs that surely have all of theirs.
     """
     _prepare(db, applied, rivals)
-    if force or len(applied.experiment_ids) == 1:
+    if force or keeps_all(applied, force):
         _keep(db, "true", with_verdicts=not force)
         return int(db.rows("SELECT count(*) FROM standing")[0][0])
     db.keep(
@@ -50,6 +50,11 @@ def keep_unsettled(db: Database, applied: Applied, rivals: Rivals, force: bool) 
     )
     _keep(db, "run_id IN (FROM unsettled)")
     return int(db.rows(f"SELECT count(*) FROM ({_wanted('true')})")[0][0])
+
+
+def keeps_all(applied: Applied, force: bool) -> bool:
+    """Whether `keep_unsettled` gives the same table as `keep_standing`."""
+    return not force and len(applied.experiment_ids) == 1
 
 
 def _prepare(db: Database, applied: Applied, rivals: Rivals) -> None:

@@ -97,7 +97,7 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
         grouped = start(scores.group_scores, db)
         summed = start(lambda: scores.arm_summaries(db, grouped.result()))
         by_case = start(scores.case_scores, db)
-        remarks = [start(list, about(db)) for about in (notes.about_runs, notes.about_verdicts)]
+        about_runs, about_verdicts = start(list, notes.about_runs(db)), start(list, notes.about_verdicts(db))
         examples, runs, passes = start(problems.bad_verdicts, db), start(scores.runs, db), start(scores.passes, db)
     every, groups, summaries, cases = tallied.result(), grouped.result(), summed.result(), by_case.result()
     gated = [tally for tally in every if tally.arm in gated_arms]
@@ -133,7 +133,7 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
     if gate.decision == "inconclusive":
         gate = replace(gate, advice=list(unknowns_to_mend(db, arms if wanted or dual else gated_arms, sureness)))
 
-    said = [*notes.about_gate(applied, options, bool(others), unasked, unchecked), *remarks[0].result()]
+    said = [*notes.about_gate(applied, options, bool(others), unasked, unchecked), *about_runs.result()]
     if len(arms) > 1 and baseline is None:
         said.append("No arm has a baseline's name, so all are gated and there is no Δ. Name one with --baseline.")
     said += notes.about_baseline(db, chosen.experiment_id, baseline) if baseline else ()
@@ -164,7 +164,7 @@ def find_standing(db: Database, applied: Applied, chosen: Chosen, options: Repor
         failed_runs=problems.failed_runs(db) if any(summaries["failed"].to_pylist()) else [],
         absent=counted.absent,
         left_out=chosen.left_out,
-        notes=[*said, *remarks[1].result(), *applied.notes],
+        notes=[*said, *about_verdicts.result(), *applied.notes],
         warnings=list(suite.warnings),
         stopped_early=stopped_early,
     )
